@@ -15,21 +15,13 @@ import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
+from bench.libraries.catboost import name_missing_levels
 from bench.real_tables import TABLES, Data, Table, Task
 
 PREFIXES = {"gpuboost": "GPUBoost", "xgboost": "XGB", "lightgbm": "LGBM", "catboost": "CatBoost"}
 PEERS = tuple(PREFIXES)[1:]
 SMALL_ROWS = 20_000
 """Smaller tables are averaged over three splits."""
-
-
-def name_missing_levels(X: pd.DataFrame) -> pd.DataFrame:
-    """CatBoost refuses missing categories."""
-    X = X.copy()
-    for name in X.select_dtypes("category"):
-        if X[name].hasnans:
-            X[name] = X[name].cat.add_categories("(missing)").fillna("(missing)")
-    return X
 
 
 def default_estimator(library: str, task: Task, X: pd.DataFrame, seed: int, threads: int) -> Any:

@@ -1,24 +1,17 @@
 """The synthetic tables."""
 
-import pickle
 from contextlib import nullcontext
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.devices import Array, array_module, synchronize, to_host
-from bench.records import Case, Task
-from bench.targets import (
-    EFFECTS_SEED,
-    INFORMATIVE_FEATURES,
-    draw_binary,
-    draw_target,
-    signal_terms,
-)
+from bench.records import Task
+from bench.targets import EFFECTS_SEED, draw_binary, draw_classes, draw_target, signal_terms
 
 TRAINING_SEED, HELD_OUT_SEED = 0, 1
 ONE_HOT_VARIABLES = 20
+CATEGORY_LEVELS = (3, 12, 40, 150, 600, 2_500)
 
 
 class Table(NamedTuple):
@@ -26,27 +19,14 @@ class Table(NamedTuple):
     y: Array
 
 
-def case_table(case: Case, rows: int, features: int, seed: int, directory: Path) -> Table:
-    """Host tables wait in the case's directory for the next library. A GPU's are quick to make."""
-    path = directory / f"{rows}x{features}-{seed}.pickle"
-    if path.exists():
-        with path.open("rb") as file:
-            return pickle.load(file)
-    if case.one_hot:
-        table = make_one_hot(rows, features, seed)
-    else:
-        table = make_table(rows, features, seed, case.device, case.task, case.classes)
-    if case.device == "cpu":
-        # A process that dies while writing must not leave half a table to the next one.
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            pickle.dump(table, file, pickle.HIGHEST_PROTOCOL)
-        partial.rename(path)
-    return table
-
-
 def make_table(
-    rows: int, features: int, seed: int, device: str, task: Task = Task.BINARY, classes: int = 2
+    rows: int,
+    features: int,
+    seed: int,
+    device: str,
+    task: Task = Task.BINARY,
+    classes: int = 2,
+    missing_share: float = 0.0,
 ) -> Table:
     """Pairwise interactions in float32, with every fourth column of few distinct values.
 
@@ -60,11 +40,16 @@ def make_table(
         X[:, ::4] = xp.rint(X[:, ::4])
         if task is Task.BINARY:
             y = draw_binary(xp, rng, sum(signal_terms(xp, X)))
+        elif task is Task.MULTICLASS:
+            y = draw_classes(xp, rng, X, classes)
         else:
             # CuPy's generator lacks some of the distributions.
             host_rng = np.random.default_rng(seed).spawn(1)[0]
-            drawn = draw_target(host_rng, to_host(X[:, :INFORMATIVE_FEATURES]), task, classes)
+            drawn = draw_target(host_rng, to_host(sum(signal_terms(xp, X))), task)
             y = xp.asarray(drawn.astype(np.float32))
+        if missing_share:
+            is_missing = rng.random(X.shape, dtype=xp.float32) < missing_share
+            X = xp.where(is_missing, np.float32(np.nan), X)
         synchronize(device)
     return Table(X, y)
 
@@ -76,7 +61,7 @@ def make_one_hot(rows: int, features: int, seed: int) -> Table:
     """
     from scipy.sparse import csr_matrix
 
-    variables = min(ONE_HOT_VARIABLES, features)
+    variables = max(1, min(ONE_HOT_VARIABLES, features // 2))  # One level would be a constant.
     levels = features // variables
     rng = np.random.default_rng(seed)
     columns = rng.integers(levels, size=(rows, variables)) + levels * np.arange(variables)
@@ -86,6 +71,22 @@ def make_one_hot(rows: int, features: int, seed: int) -> Table:
     )
     effects = np.random.default_rng(EFFECTS_SEED).standard_t(2, features) / 2
     return Table(X, draw_binary(np, rng, np.clip(X @ effects, -30, 30)))
+
+
+def make_categories(rows: int, features: int, seed: int) -> Table:
+    """A pandas frame, half of it categories with an effect for each level, and binary labels."""
+    import pandas as pd
+
+    rng, effects = np.random.default_rng(seed), np.random.default_rng(EFFECTS_SEED)
+    numbers = rng.standard_normal((features - features // 2, rows), dtype=np.float32)
+    columns = {f"number{position}": values for position, values in enumerate(numbers)}
+    signal = sum(signal_terms(np, numbers.T))
+    for position in range(features // 2):
+        levels = CATEGORY_LEVELS[position % len(CATEGORY_LEVELS)]
+        codes, names = rng.integers(levels, size=rows), [f"level{code}" for code in range(levels)]
+        columns[f"category{position}"] = pd.Categorical.from_codes(codes, names)
+        signal += effects.standard_normal(levels)[codes]
+    return Table(pd.DataFrame(columns), draw_binary(np, rng, signal))
 
 
 def make_frame(rows: int, features: int, seed: int) -> Table:

@@ -19,5 +19,17 @@ def synchronize(device: str) -> None:
         array_module(device).cuda.Device().synchronize()
 
 
+def is_on_gpu(data: Array) -> bool:
+    return type(data).__module__.partition(".")[0] == "cupy"
+
+
+def is_frame(data: Array) -> bool:
+    return hasattr(data, "columns")
+
+
+def is_sparse(data: Array) -> bool:
+    return hasattr(data, "nnz")
+
+
 def to_host(array: Array) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array.get() if is_on_gpu(array) else array

@@ -35,16 +35,11 @@ EQUAL_LOSS = Figure(
     "Time to equal loss",
     aside=Figure("equal_loss_rounds", "rounds", "{:,}".format),
 )
+OPERATION = Figure("seconds", "Time", aside=Figure("loss", "held-out loss", "{:.5g}".format))
 FIGURES = (
+    OPERATION,
     Figure("fit_seconds", "Whole fit", aside=LOSS),
-    Figure("round_seconds", "One round"),
     EQUAL_LOSS,
-    Figure(
-        "early_stopping_seconds",
-        "Fit with early stopping",
-        aside=Figure("early_stopping_overhead", "added", "{:+.0%}".format),
-    ),
-    Figure("predict_seconds", "Prediction"),
     Figure("row_seconds", "One array row"),
     Figure("row_label_seconds", "One array row, `predict`"),
     Figure("bare_row_seconds", "One array row, against a bare `Booster`"),
@@ -52,7 +47,6 @@ FIGURES = (
     Figure("frame_seconds", "One-row frame"),
     Figure("small_batch_seconds", f"{SMALL_BATCH_ROWS:,} rows"),
     Figure("large_batch_seconds", "Large batch"),
-    Figure("shap_seconds", "SHAP values", aside=Figure("first_shap_seconds", "first call")),
     Figure("binning_seconds", "Frame to bins"),
     Figure("peak_host_bytes", "Peak host memory", mebibytes, is_compared=False),
     Figure("peak_device_bytes", "Peak GPU memory", mebibytes, is_compared=False),

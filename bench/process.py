@@ -7,50 +7,69 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bench.records import Metrics
 
 REPOSITORY_ROOT = Path(__file__).resolve().parent.parent
 
+Job = Callable[[], Iterator[Metrics]]
 
-def run_in_process(
-    job: Callable[[], Iterator[Metrics]], environment: Mapping[str, str]
-) -> tuple[Metrics, str]:
-    """The merged figures that a picklable job yielded, and why it failed ("" if it did not)."""
-    with TemporaryDirectory() as directory:
-        # A file, because libraries write to standard output.
-        output = Path(directory, "metrics.jsonl")
-        output.touch()
-        process = subprocess.run(
-            [sys.executable, "-m", "bench.process", output],
-            input=pickle.dumps(job),
+
+def stream_from_process(job: Job, environment: Mapping[str, str]) -> Iterator[Metrics]:
+    """What a picklable job yields, as it comes. If it fails, the last item has an "error"."""
+    # A pipe of its own, because libraries write to standard output.
+    reading, writing = os.pipe()
+    with (
+        open(reading) as lines,
+        subprocess.Popen(
+            [sys.executable, "-m", "bench.process", str(writing)],
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
+            pass_fds=[writing],
             cwd=REPOSITORY_ROOT,
             env={**os.environ, **environment},
-        )
-        metrics: Metrics = {}
-        for line in output.read_text().splitlines():
-            metrics |= json.loads(line)
-    return metrics, metrics.pop("error", describe_exit(process.returncode))
+        ) as process,
+    ):
+        os.close(writing)
+        try:
+            with process.stdin:
+                pickle.dump(job, process.stdin)
+            metrics: Metrics = {}
+            for line in lines:
+                metrics = json.loads(line)
+                yield metrics
+            if process.wait() and "error" not in metrics:
+                yield {"error": describe_exit(process.returncode)}
+        finally:
+            process.kill()
+
+
+def run_in_process(job: Job, environment: Mapping[str, str]) -> tuple[Metrics, str]:
+    """The merged figures that a job yielded, and why it failed ("" if it did not)."""
+    merged: Metrics = {}
+    for metrics in stream_from_process(job, environment):
+        merged |= metrics
+    return merged, merged.pop("error", "")
+
+
+def describe_error(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
 
 def describe_exit(code: int) -> str:
-    if code < 0:
-        return f"killed by signal {-code}"
-    return f"exit status {code}" if code else ""
+    return f"killed by signal {-code}" if code < 0 else f"exit status {code}"
 
 
-def run_job_from_input(output: Path) -> None:
-    with output.open("a", buffering=1) as lines:
+def run_job_from_input(descriptor: int) -> None:
+    with open(descriptor, "w", buffering=1) as lines:
         try:
             for metrics in pickle.load(sys.stdin.buffer)():
                 print(json.dumps(metrics), file=lines)
         except Exception as error:
-            first_line = str(error).strip().partition("\n")[0]
-            print(json.dumps({"error": f"{type(error).__name__}: {first_line}"}), file=lines)
+            print(json.dumps({"error": describe_error(error)}), file=lines)
             raise
 
 
 if __name__ == "__main__":
-    run_job_from_input(Path(sys.argv[1]))
+    run_job_from_input(int(sys.argv[1]))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from operator import attrgetter
 
-from bench.figures import EQUAL_LOSS, FIGURES, LOSS, Figure
+from bench.cases import GROWTH_FACTOR
+from bench.figures import EQUAL_LOSS, FIGURES, LOSS, OPERATION, Figure
 from bench.libraries import LIBRARIES
-from bench.ratios import Comparison, Speedup, compare
+from bench.ratios import FLOORS, Comparison, Speedup, compare, growth
 from bench.records import SUBJECT, Case, Measure, Metrics, Result, Status, grouped
 from bench.suites import SUITES
 
@@ -95,8 +96,47 @@ def figure_rows(
                 yield [label, *[""] * len(libraries), mean_cell(alike)]
 
 
+def libraries_of(results: Sequence[Result]) -> list[str]:
+    return [name for name in LIBRARIES if any(each.library == name for each in results)]
+
+
+def sweep_table(results: Sequence[Result]) -> str:
+    libraries, comparison, rows = libraries_of(results), compare(results, OPERATION.metric), []
+    for group, members in grouped(results, attrgetter("case.group")).items():
+        for position, (case, line) in enumerate(grouped(members, attrgetter("case")).items()):
+            by_library = {result.library: result for result in line}
+            cells = [cell(by_library.get(library), OPERATION) for library in libraries]
+            names = ["" if position else group, case.variant, ", ".join(case.setting_parts)]
+            rows.append([*names, *cells, speedup_cell(comparison.by_case[case])])
+    headings = ["Group", "Line", "Settings", *libraries, "Speed-up"]
+    return f"{OPERATION.title}:\n\n{table(headings, rows)}"
+
+
+def sweep_summary(results: Sequence[Result]) -> str:
+    comparison = compare(results, OPERATION.metric)
+    if (lowest := comparison.lowest) is None:
+        return ""
+    n_compared = len(comparison.ratios)
+    return (
+        f"- Geometric mean: **{comparison.geometric_mean:.2f}×** "
+        f"({n_compared} of {len(comparison.by_case)} lines have a ratio)\n"
+        f"- Lowest: {speedup_cell(comparison.by_case[lowest])} ({lowest.label})\n"
+        f"- Under {FLOORS[lowest.device]:g}×: {len(comparison.under_floor)} of {n_compared}"
+    )
+
+
+def growth_summary(results: Sequence[Result]) -> str:
+    headings, lines = {figure.metric: figure.heading for figure in FIGURES}, []
+    for small, ratios in growth(results, GROWTH_FACTOR):
+        costs = "; ".join(f"{headings[name]} {ratio:.2f}×" for name, ratio in ratios.items())
+        lines.append(
+            f"- {small.library}, on {GROWTH_FACTOR} times the rows of {small.case.label}: {costs}"
+        )
+    return "\n".join(lines)
+
+
 def figures_table(results: Sequence[Result]) -> str:
-    libraries = [name for name in LIBRARIES if any(each.library == name for each in results)]
+    libraries = libraries_of(results)
     rows = [
         ["" if position else figure.title, *row]
         for figure in figures_of(results)
@@ -140,8 +180,10 @@ def suite_section(name: str, results: Sequence[Result]) -> str:
     parts = [
         f"## {name}: {SUITES[name].summary}",
         " ".join(filter(None, [shared and f"Settings: {shared}.", SUITES[name].note])),
-        figures_table(results),
+        sweep_table(results) if name == "sweep" else figures_table(results),
         problem_list(results),
+        sweep_summary(results),
+        growth_summary(results) if name == "growth" else "",
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -1,19 +1,16 @@
-"""Times a fitted model as its users call it: predictions and SHAP values."""
+"""Times a fitted model through its scikit-learn estimator, as its users call it."""
 
 from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any
 
-import numpy as np
-
 from bench.data import Table
-from bench.devices import Array, to_host
+from bench.devices import Array
 from bench.records import SUBJECT, Case, Metrics
 from bench.timing import MIN_PREDICT_SECONDS, time_calls
-from bench.trial import WARM_UP_ROUNDS, Trial
+from bench.trial import Trial
 
 SMALL_BATCH_ROWS = 10_000
-SHAP_TOLERANCE = 1e-3  # Wide enough for the peers that add up in float32.
 
 
 def time_call(case: Case, call: Callable[[Any], object], rows: Any) -> list[float]:
@@ -63,21 +60,3 @@ def time_named_rows(trial: Trial, row: Array, row_seconds: float) -> Iterator[Me
         yield {"dict_seconds": warm_seconds(case, predict_proba, record)}
     else:
         yield {"dict_seconds": row_seconds}
-
-
-def time_shap(trial: Trial) -> Metrics:
-    library, X = trial.library, trial.held_out.X
-    # Another model warms the kernels up, so the first call still builds this model's own tables.
-    small = trial.small_table
-    library.shap_values(library.fit(small, WARM_UP_ROUNDS), library.arrange(small.X[:100]))
-    model = trial.model
-    samples = time_call(trial.case, lambda rows: library.shap_values(model, rows), X)
-    head = library.arrange(X[:100])
-    check_shap(to_host(library.shap_values(model, head)), to_host(library.raw_scores(model, head)))
-    return {"shap_seconds": median(samples), "first_shap_seconds": samples[0]}
-
-
-def check_shap(values: np.ndarray, raw_scores: np.ndarray) -> None:
-    error = np.abs(values.sum(axis=1) - raw_scores).max()
-    if not error <= SHAP_TOLERANCE:
-        raise RuntimeError(f"SHAP values miss the raw scores by up to {error:.3g}")

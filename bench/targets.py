@@ -27,24 +27,24 @@ def draw_binary(xp: ModuleType, rng: np.random.Generator, signal: Array) -> Arra
     return (rng.random(len(signal), dtype=xp.float32) < probability).astype(xp.float32)
 
 
-def draw_classes(rng: np.random.Generator, X: np.ndarray, classes: int) -> np.ndarray:
+def draw_classes(xp: ModuleType, rng: np.random.Generator, X: Array, classes: int) -> Array:
     """Samples a softmax by the Gumbel trick, which needs one class's scores at a time."""
-    terms = np.stack(list(signal_terms(np, X)))
-    effects = np.random.default_rng(EFFECTS_SEED).normal(0, 0.6, (classes, SIGNAL_TERMS))
-    y, best = np.zeros(len(X)), np.full(len(X), -np.inf)
-    for label, effect in enumerate(effects.astype(np.float32)):
-        score = effect @ terms + rng.gumbel(size=len(X))
-        y[score > best] = label
-        best = np.maximum(best, score)
-    y[:classes] = np.arange(classes)[: len(y)]  # A model has no output for a class it never saw.
+    terms = xp.stack(list(signal_terms(xp, X)))
+    effects = np.random.default_rng(EFFECTS_SEED).normal(0, 0.6, (classes, SIGNAL_TERMS, 1))
+    y, best = xp.zeros(len(X), xp.float32), xp.full(len(X), -np.inf, xp.float32)
+    for label, effect in enumerate(xp.asarray(effects.astype(np.float32))):
+        uniform = xp.maximum(rng.random(len(X), dtype=xp.float32), np.float32(1e-30))
+        score = (effect * terms).sum(axis=0) - xp.log(-xp.log(uniform))
+        y = xp.where(score > best, np.float32(label), y)
+        best = xp.maximum(best, score)
+    # A model has no output for a class it never saw.
+    y[:classes] = xp.arange(min(classes, len(y)), dtype=xp.float32)
     return y
 
 
-def draw_target(rng: np.random.Generator, X: np.ndarray, task: Task, classes: int) -> np.ndarray:
-    """For every task but the binary one."""
-    if task is Task.MULTICLASS:
-        return draw_classes(rng, X, classes)
-    signal, rows = sum(signal_terms(np, X)), len(X)
+def draw_target(rng: np.random.Generator, signal: np.ndarray, task: Task) -> np.ndarray:
+    """For every task but the two of classes."""
+    rows = len(signal)
     mean = np.exp(signal / 6)
     match task:
         case Task.SQUARED_ERROR:

@@ -1,30 +1,52 @@
 """What runs in a library's own process. Figures are yielded as they come, to outlive a failure."""
 
 import time
-from collections.abc import Iterator
-from pathlib import Path
+import traceback
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from bench.data import TRAINING_SEED, make_frame, make_table
-from bench.libraries import LIBRARIES
+from bench.devices import synchronize
+from bench.libraries import LIBRARIES, Library
 from bench.memory import peak_memory
-from bench.records import Case, Measure, Metrics
-from bench.serving import time_serving, time_shap
+from bench.operations import time_operation
+from bench.process import describe_error
+from bench.records import Case, Measure, Metrics, MissingDataError, Status
+from bench.serving import time_serving
 from bench.timing import time_calls
 from bench.trial import WARM_UP_ROWS, Trial
 
+Assignment = tuple[Case, float | None]  # with the target of time to equal loss
 
-def measure(name: str, case: Case, target_loss: float | None, tables: Path) -> Iterator[Metrics]:
+
+def measure_each(name: str, assignments: Sequence[Assignment]) -> Iterator[Metrics]:
+    """Each case's figures end with an item that has its "status"."""
+    for case, target_loss in assignments:
+        try:
+            yield from measure(name, case, target_loss)
+        except (ModuleNotFoundError, MissingDataError) as error:
+            yield {"status": Status.MISSING, "error": str(error)}
+        except Exception as error:
+            traceback.print_exc()
+            # If the error has spoiled the CUDA context this raises, and a new process takes over.
+            synchronize(case.device)
+            yield {"status": Status.FAILED, "error": describe_error(error)}
+        else:
+            yield {"status": Status.OK}
+
+
+def measure(name: str, case: Case, target_loss: float | None) -> Iterator[Metrics]:
     library = LIBRARIES[name](case)
     yield {"version": library.package.__version__}
-    trial = Trial(library, tables)
-    trial.warm_up()
-    if Measure.SERVING in case.measures:
-        yield from time_serving(trial)
-    elif Measure.SHAP in case.measures:
-        yield time_shap(trial)
+    if Measure.BINNING in case.measures:
+        yield from bin_frame(library)
+    elif Measure.OPERATION in case.measures:
+        yield from time_operation(Trial(library))
     else:
-        yield from measure_training(trial, target_loss)
+        trial = Trial(library)
+        trial.warm_up()
+        is_serving = Measure.SERVING in case.measures
+        yield from time_serving(trial) if is_serving else measure_training(trial, target_loss)
 
 
 def measure_training(trial: Trial, target_loss: float | None) -> Iterator[Metrics]:
@@ -34,30 +56,22 @@ def measure_training(trial: Trial, target_loss: float | None) -> Iterator[Metric
         yield trial.memory()
     if Measure.FIT in case.measures:
         yield trial.fit()
-    if Measure.ROUND in case.measures:
-        yield trial.one_round()
-    if Measure.EARLY_STOPPING in case.measures:
-        yield trial.early_stopping()
-    # This also warms up prediction.
-    loss = trial.held_out_loss()
+    loss = trial.held_out_loss(trial.model)
     yield {"loss": loss}
-    if Measure.PREDICT in case.measures:
-        yield trial.predict()
     if trial.library.name == case.reference:
         target_loss = loss
     if Measure.EQUAL_LOSS in case.measures and target_loss is not None:
         yield trial.equal_loss(target_loss)
 
 
-def bin_frame(name: str, case: Case) -> Iterator[Metrics]:
-    library = LIBRARIES[name](case)
-    yield {"version": library.package.__version__}
-    library.bin_frame(make_frame(WARM_UP_ROWS, case.features, TRAINING_SEED))
+def bin_frame(library: Library) -> Iterator[Metrics]:
+    case = library.case
+    library.binned(make_frame(WARM_UP_ROWS, case.features, TRAINING_SEED))
     table = make_frame(case.rows, case.features, TRAINING_SEED)
     with peak_memory(case.device) as peaks:
-        library.bin_frame(table)
+        library.binned(table)
     yield peaks
-    samples = time_calls(lambda: library.bin_frame(table), case.device, case.repeats)
+    samples = time_calls(lambda: library.binned(table), case.device, case.repeats)
     yield {"binning_seconds": median(samples), "binning_samples": samples}
 
 

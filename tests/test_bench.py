@@ -1,27 +1,29 @@
 """The benchmark's logic. Nothing here depends on a timing or needs a peer library."""
 
+import itertools
 import json
 import math
 import os
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import special
 from sklearn import metrics
 
-from bench import data, report, runner, worker
+from bench import report, runner, timing, worker
 from bench.__main__ import choose_libraries, make_parser
 from bench.cases import Options
 from bench.data import make_frame, make_one_hot, make_table
 from bench.equal_loss import rounds_to_reach
 from bench.libraries import LIBRARIES
 from bench.losses import mean_loss
+from bench.operations import check_shap
 from bench.process import run_in_process
 from bench.ratios import Speedup, compare
 from bench.records import Measure, Result, Status, Task
-from bench.serving import check_shap
 from bench.suites import SUITES
 
 OPTIONS = Options(device="cpu", threads=2, repeats=3, max_rounds_factor=5)
@@ -98,19 +100,60 @@ def test_gaps_in_the_table_give_their_reason():
     assert "no xgboost loss to aim for" in markdown
 
 
-def test_the_reference_runs_first_and_sets_the_target(monkeypatch):
-    def run_library(case, library, target_loss, tables):
-        return Result(case, library, {"loss": len(library), "given": target_loss})
+@pytest.fixture
+def targets_given(monkeypatch):
+    """Runs no library. Each reports the length of its name as its loss."""
+    given = []
+
+    def run_library(library, assignments):
+        for case, target_loss in assignments:
+            given.append((library, target_loss))
+            yield Result(case, library, {"loss": len(library)})
 
     monkeypatch.setattr(runner, "run_library", run_library)
-    results = runner.run_case(CASES[0], ["gpuboost", "xgboost", "catboost"])
-    given = [(result.library, result.metrics["given"]) for result in results]
-    assert given == [("xgboost", None), ("gpuboost", 7), ("catboost", 7)]
+    return given
+
+
+def test_the_reference_runs_first_and_sets_the_target(targets_given):
+    list(runner.run_suite({CASES[0]: ["gpuboost", "xgboost", "catboost"]}))
+    assert targets_given == [("xgboost", None), ("gpuboost", 7), ("catboost", 7)]
+
+
+def test_an_earlier_run_can_set_the_target(targets_given):
+    earlier = [Result(replace(CASES[0], repeats=1), "xgboost", {"loss": 0.5})]
+    list(runner.run_suite({case: ["gpuboost"] for case in CASES[:2]}, earlier))
+    assert targets_given == [("gpuboost", 0.5), ("gpuboost", None)]
 
 
 def test_a_missing_library_has_a_result():
-    (result,) = runner.run_case(CASES[0], ["no_such_library"])
+    (result,) = runner.run_suite({CASES[0]: ["no_such_library"]})
     assert result.status is Status.MISSING
+
+
+def die_on_the_second_case(name, assignments):
+    for case, _ in assignments:
+        yield {"process": os.getpid()}
+        if case == CASES[1]:
+            os._exit(3)
+        yield {"status": "ok"}
+
+
+def test_cases_share_a_process_until_it_dies(monkeypatch):
+    monkeypatch.setattr(worker, "measure_each", die_on_the_second_case)
+    results = list(runner.run_suite({case: ["gpuboost"] for case in CASES}))
+    assert [result.case for result in results] == CASES
+    assert [result.error for result in results] == ["", "exit status 3", "", ""]
+    first, second, third, fourth = (result.metrics["process"] for result in results)
+    assert first == second != third == fourth
+
+
+@pytest.mark.parametrize(
+    ("seconds", "repeats", "expected_calls"), [(0.01, 1, 5), (0.2, 1, 3), (0.4, 1, 1), (0.4, 2, 2)]
+)
+def test_short_calls_are_repeated(seconds, repeats, expected_calls, monkeypatch):
+    clock = SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__)
+    monkeypatch.setattr(timing, "time", clock)
+    assert len(timing.time_calls(int, "cpu", repeats)) == expected_calls
 
 
 def yield_then(ending):
@@ -133,10 +176,10 @@ def test_a_process_keeps_its_figures_however_it_ends(ending, expected_error):
 
 def test_options_override_every_suite_but_startup():
     options = replace(OPTIONS, shapes=[(300_000, 5)], depths=[3], rounds=7, equal_loss=False)
-    (fit,), (predict,) = SUITES["fit"].cases(options), SUITES["predict"].cases(options)
+    (fit,), (predict, *_) = SUITES["fit"].cases(options), SUITES["serving"].cases(options)
     assert (fit.rows, fit.features, fit.depth, fit.rounds) == (300_000, 5, 3, 7)
     assert Measure.EQUAL_LOSS not in fit.measures
-    assert (predict.rows, predict.held_out_rows) == (100_000, 300_000)
+    assert (predict.rows, predict.held_out_rows) == (50_000, 300_000)
     assert list(SUITES["startup"].cases(options)) == list(SUITES["startup"].cases(OPTIONS))
 
 
@@ -183,8 +226,8 @@ def tiny_case(suite, variant="", **changes):
     return replace(case, held_out_rows=300, **changes)
 
 
-def figures(case, tables):
-    parts = worker.measure("gpuboost", case, None, tables)
+def figures(case):
+    parts = worker.measure("gpuboost", case, None)
     return {name: value for part in parts for name, value in part.items()}
 
 
@@ -225,21 +268,17 @@ def test_each_one_hot_row_has_one_level_of_each_variable():
     assert set(y) == {0, 1}
 
 
-def test_a_case_makes_each_table_once(tmp_path, monkeypatch):
-    first = data.case_table(CASES[0], 100, 3, 0, tmp_path)
-    monkeypatch.delattr(data, "make_table")
-    assert all(map(np.array_equal, first, data.case_table(CASES[0], 100, 3, 0, tmp_path)))
-
-
 def test_a_peer_without_the_feature_is_left_out_with_the_reason(monkeypatch):
     monkeypatch.setattr(runner, "find_spec", lambda name: True)
-    results = list(runner.run_case(tiny_case("losses", "gamma"), ["catboost"]))
+    results = list(runner.run_suite({tiny_case("sweep", "gamma"): ["catboost"]}))
     assert "catboost, left out: it has no gamma loss" in report.to_markdown(CONTEXT, results)
 
 
 def test_peers_follow_the_case_and_the_device_unless_named():
-    case = tiny_case("policies", "leaf-wise")
-    assert choose_libraries(case, None) == ["gpuboost", "xgboost", "lightgbm"]
+    case = tiny_case("fit")
+    assert choose_libraries(case, None) == list(LIBRARIES)
+    assert choose_libraries(tiny_case("defaults"), None) == ["gpuboost", "xgboost"]
+    assert choose_libraries(tiny_case("growth"), None) == ["gpuboost"]
     assert choose_libraries(replace(case, device="cuda"), None) == ["gpuboost", "xgboost"]
     assert choose_libraries(case, ["catboost"]) == ["catboost"]
 
@@ -251,19 +290,35 @@ def test_only_the_defaults_suite_leaves_settings_to_gpuboost():
     assert textbook.items() <= LIBRARIES["gpuboost"](CASES[0]).parameters(4).items()
 
 
-@pytest.mark.parametrize(("repeats", "expected_fits"), [(1, 1), (2, 3)])
-def test_one_repeat_takes_every_figure_from_one_fit(repeats, expected_fits, tmp_path, monkeypatch):
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_no_fit_is_made_only_to_be_scored(repeats, monkeypatch):
     library, fitted_rounds = LIBRARIES["gpuboost"], []
     fit = library.fit
 
-    def counted_fit(self, table, rounds):
+    def counted_fit(self, table, rounds, watched):
         fitted_rounds.append(rounds)
-        return fit(self, table, rounds)
+        return fit(self, table, rounds, watched)
 
     monkeypatch.setattr(library, "fit", counted_fit)
+    monkeypatch.setattr(timing, "SHORT_CALL_SECONDS", 0)
     case = tiny_case("fit", repeats=repeats)
-    assert {"fit_seconds", "loss"} <= figures(case, tmp_path).keys()
-    assert fitted_rounds.count(case.rounds) == expected_fits
+    assert {"fit_seconds", "loss"} <= figures(case).keys()
+    assert fitted_rounds.count(case.rounds) == repeats
+
+
+def test_the_fit_suite_can_be_grown_depthwise():
+    cases = list(SUITES["fit"].cases(replace(OPTIONS, device="cuda", depthwise=True)))
+    policies = [LIBRARIES["gpuboost"](case).parameters(4)["grow_policy"] for case in cases]
+    assert policies == ["depthwise"] * 12
+
+
+def test_growth_is_the_larger_fits_cost_over_the_smallers():
+    small, large = SUITES["growth"].cases(OPTIONS)
+    results = [
+        Result(small, "gpuboost", {"fit_seconds": 2.0, "peak_host_bytes": 100}),
+        Result(large, "gpuboost", {"fit_seconds": 19.0, "peak_host_bytes": 1200}),
+    ]
+    assert "Whole fit 9.50×; Peak host memory 12.00×" in report.to_markdown(CONTEXT, results)
 
 
 def test_shap_values_must_sum_to_the_raw_scores():

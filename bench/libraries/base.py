@@ -3,16 +3,23 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from bench.data import Table
 from bench.devices import Array, array_module
-from bench.records import Case, Task
+from bench.peer_script import read_fit_and_save
+from bench.process import run_in_process
+from bench.records import Case, Constraint, Form, Task
 from bench.targets import query_ids
 
 Model = Any
 Parameters = dict[str, Any]
 Predict = Callable[[Any], Array]
+
+FOLDS = 5
+INTERACTION_GROUP_COLUMNS = 7
 
 
 class Library(ABC):
@@ -20,6 +27,8 @@ class Library(ABC):
 
     name: ClassVar[str]
     devices: ClassVar[tuple[str, ...]] = ("cpu", "cuda")
+    model_file: ClassVar[str] = "model"  # The suffix chooses the format in some libraries.
+    compiles_kernels: ClassVar[bool] = False
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -48,9 +57,31 @@ class Library(ABC):
         """Where the fit ran. Libraries that can fall back to the CPU override this."""
         return self.case.device
 
-    def bin_frame(self, table: Table) -> object:
-        """Turns a raw frame into the library's reusable binned form."""
-        raise NotImplementedError(f"{self.name} does not take raw text columns")
+    def constraints(self) -> Parameters:
+        """Every third column increases, or neighbouring columns make groups."""
+        columns, size = list(range(self.case.features)), INTERACTION_GROUP_COLUMNS
+        match self.case.constraint:
+            case Constraint.MONOTONE:
+                return {"monotone_constraints": [int(column % 3 == 0) for column in columns]}
+            case Constraint.INTERACTION:
+                groups = [columns[first : first + size] for first in columns[::size]]
+                return {"interaction_constraints": groups}
+        return {}
+
+    @property
+    def is_given_bins(self) -> bool:
+        """Whether the `X` to fit is what `binned` returned."""
+        return self.case.form is Form.BINNED
+
+    def predictors(self, model: Model, X: Array) -> list[Predict]:
+        """The ways to raw scores that could be its fastest for these rows."""
+        return [partial(self.raw_scores, model)]
+
+    def run_command(self, data: Path, rounds: int, output: Path) -> None:
+        """Reads a file, fits and saves, all in a new process."""
+        job = partial(read_fit_and_save, type(self), self.case, data, rounds, output)
+        if error := run_in_process(job, {})[1]:
+            raise RuntimeError(error)
 
     def bind(self, method: Predict) -> Predict:
         """Holds a prediction method to the case's threads, if its estimator does not."""
@@ -59,6 +90,20 @@ class Library(ABC):
     def bare_predict(self, classifier: Model) -> Predict | None:
         """A quicker way to predict one row, beneath the scikit-learn estimator."""
         return None
+
+    @abstractmethod
+    def binned(self, table: Table) -> object:
+        """Turns a raw table into the library's reusable binned form."""
+
+    @abstractmethod
+    def cross_validate(self, table: Table, rounds: int) -> float:
+        """Scores `FOLDS` folds in every round, and returns their mean log loss after the last."""
+
+    @abstractmethod
+    def load(self, path: Path) -> Model: ...
+
+    def save(self, model: Model, path: Path) -> None:
+        model.save_model(str(path))
 
     @abstractmethod
     def fit(self, table: Table, rounds: int, watched: Table | None = None) -> Model:

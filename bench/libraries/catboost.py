@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from bench.data import Table
-from bench.devices import Array
-from bench.libraries.base import Library, Model, Parameters, Predict
+from bench.devices import Array, is_frame, is_sparse
+from bench.libraries.base import FOLDS, Library, Model, Parameters, Predict
 from bench.losses import HUBER_DELTA, QUANTILE, TWEEDIE_POWER
-from bench.records import Case, Policy, Sampling, Task
+from bench.records import Case, Constraint, Form, Operation, Policy, Sampling, Scope, Task, Watch
 
 # It refuses to start from the average under the other losses.
 FROM_AVERAGE = {"boost_from_average": True}
@@ -34,6 +35,15 @@ BOOTSTRAPS = {Sampling.UNIFORM: "Bernoulli", Sampling.MVS: "MVS"}
 MAX_DEPTH = 16
 
 
+def name_missing_levels(X: Array) -> Array:
+    """CatBoost refuses missing categories in a pandas frame."""
+    X = X.copy()
+    for name in X.select_dtypes("category"):
+        if X[name].hasnans:
+            X[name] = X[name].cat.add_categories("(missing)").fillna("(missing)")
+    return X
+
+
 class CatBoost(Library):
     name = "catboost"
     devices = ("cpu",)
@@ -44,17 +54,18 @@ class CatBoost(Library):
             return f"{case.task} loss"
         if case.sampling not in BOOTSTRAPS:
             return case.sampling.name
-        return "column sampling by tree" if case.column_share < 1 else ""
+        if case.column_share < 1 and case.column_scope is not Scope.LEVEL:
+            return f"column sampling by {case.column_scope}"
+        return "interaction constraints" if case.constraint is Constraint.INTERACTION else ""
 
     def arrange(self, X: Array) -> Array:
-        return X.tocsc() if self.case.one_hot else np.asfortranarray(X)
+        if is_sparse(X):
+            return X if self.case.operation is Operation.PREDICT else X.tocsc()
+        return name_missing_levels(X) if is_frame(X) else np.asfortranarray(X)
 
-    def bin_frame(self, table: Table) -> object:
+    def binned(self, table: Table) -> object:
         """CatBoost does this on the host, whichever device it goes on to train on."""
-        text = [name for name, dtype in table.X.dtypes.items() if dtype.kind != "f"]
-        pool = self.package.Pool(
-            table.X, table.y, cat_features=text, thread_count=self.case.threads
-        )
+        pool = self.pool(table)
         pool.quantize(border_count=self.case.max_bin - 2)
         return pool
 
@@ -67,6 +78,8 @@ class CatBoost(Library):
             "depth": case.depth or MAX_DEPTH,
             "border_count": case.max_bin - 2,  # n borders make n + 1 bins, beside the missing bin
             "l2_leaf_reg": case.reg_lambda,
+            "rsm": case.column_share,
+            "max_ctr_complexity": 1,  # No pairs of categories, which the others lack.
             "boosting_type": "Plain",
             "bootstrap_type": "No",
             "random_strength": 0,
@@ -80,17 +93,32 @@ class CatBoost(Library):
             parameters["max_leaves"] = case.leaves
         if case.row_share < 1:
             parameters |= {"bootstrap_type": BOOTSTRAPS[case.sampling], "subsample": case.row_share}
-        return parameters
+        if case.watch is Watch.AUC:
+            parameters["eval_metric"] = "AUC"
+        return parameters | self.constraints()
 
     def pool(self, table: Table) -> object:
+        is_mixed = is_frame(table.X) and self.case.form is Form.FASTEST
         return self.package.Pool(
-            table.X, table.y, group_id=self.query_ids(table), thread_count=self.case.threads
+            table.X,
+            table.y,
+            cat_features=list(table.X.select_dtypes(exclude="number")) if is_mixed else None,
+            group_id=self.query_ids(table),
+            thread_count=self.case.threads,
         )
+
+    def cross_validate(self, table: Table, rounds: int) -> float:
+        parameters = self.parameters(rounds) | {"metric_period": 1}
+        curves = self.package.cv(self.pool(table), parameters, fold_count=FOLDS, as_pandas=False)
+        return float(curves["test-Logloss-mean"][-1])
+
+    def load(self, path: Path) -> Model:
+        return self.package.CatBoost().load_model(str(path))
 
     def fit(self, table: Table, rounds: int, watched: Table | None = None) -> Model:
         # Early stopping scores the watched rows in every round, whatever `metric_period` is.
         return self.package.CatBoost(self.parameters(rounds)).fit(
-            self.pool(table),
+            table.X if self.is_given_bins else self.pool(table),
             eval_set=self.pool(watched) if watched else None,
             early_stopping_rounds=rounds if watched else None,
         )

@@ -1,12 +1,18 @@
 """gpuboost, held to textbook Newton boosting whatever its defaults are."""
 
+import json
+import subprocess
+import sys
 from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
 
 from bench.data import Table
 from bench.devices import Array, array_module
-from bench.libraries.base import Library, Model, Parameters
+from bench.libraries.base import FOLDS, Library, Model, Parameters
 from bench.losses import HUBER_DELTA, LOG_LINK_TASKS, QUANTILE, TWEEDIE_POWER
-from bench.records import SUBJECT, Policy, Task
+from bench.peer_script import TARGET
+from bench.records import SUBJECT, Policy, Source, Task, Watch
 
 CLASS_TASKS = (Task.BINARY, Task.MULTICLASS)
 LOSS_SETTINGS: dict[Task, Parameters] = {
@@ -18,12 +24,13 @@ LOSS_SETTINGS: dict[Task, Parameters] = {
 
 class GPUBoost(Library):
     name = SUBJECT
+    compiles_kernels = True
 
     @property
     def is_untuned(self) -> bool:
         return self.case.untuned
 
-    def bin_frame(self, table: Table) -> object:
+    def binned(self, table: Table) -> object:
         case = self.case
         return self.package.Dataset(
             table.X, table.y, max_bin=case.max_bin, device=case.device, n_jobs=case.threads
@@ -34,7 +41,7 @@ class GPUBoost(Library):
         placement = {"device": case.device, "n_jobs": case.threads, "verbose": False}
         if case.untuned:
             return placement
-        return placement | {
+        parameters = placement | {
             "n_estimators": rounds,
             "learning_rate": case.learning_rate,
             "grow_policy": "oblivious" if case.policy is Policy.NATIVE else case.policy.value,
@@ -46,12 +53,19 @@ class GPUBoost(Library):
             "min_child_samples": 1,
             "subsample": case.row_share,
             "sampling": case.sampling.value if case.row_share < 1 else None,
-            "colsample_bytree": case.column_share,
+            "colsample_bytree": 1,
             "colsample_bylevel": 1,
+            "colsample_bynode": 1,
             "random_strength": 0,
             "extra_trees": False,
             "leaf_steps": 1,
         }
+        parameters[f"colsample_by{case.column_scope}"] = case.column_share
+        if case.source in (Source.CATEGORIES, Source.REAL):
+            parameters["category_pairs"] = 0
+        if case.watch is Watch.AUC:
+            parameters["eval_metric"] = "auc"
+        return parameters | self.constraints()
 
     def fit(self, table: Table, rounds: int, watched: Table | None = None) -> Model:
         task, parameters = self.case.task, self.parameters(rounds)
@@ -66,6 +80,29 @@ class GPUBoost(Library):
             settings = LOSS_SETTINGS.get(task, {})
             model = self.package.GPUBoostRegressor(objective=task.value, **settings, **parameters)
         return model.fit(table.X, table.y, eval_set=[tuple(watched)] if watched else None)
+
+    def cross_validate(self, table: Table, rounds: int) -> float:
+        estimator = self.package.GPUBoostClassifier(**self.parameters(rounds))
+        (curve,) = self.package.cv(estimator, table.X, table.y, FOLDS).mean.values()
+        return float(curve[-1])
+
+    def load(self, path: Path) -> Model:
+        return self.package.load_model(path)
+
+    def run_command(self, data: Path, rounds: int, output: Path) -> None:
+        import_module("duckdb")  # Without its reader, the line is missing and has not failed.
+        # Like the peers' script, it fits once, on every row.
+        flags = ["--target", TARGET, "--output", output, "--holdout", "0"]
+        for name, value in self.parameters(rounds).items():
+            flag = name.replace("_", "-")
+            if isinstance(value, bool):
+                flags.append(f"--{flag}" if value else f"--no-{flag}")
+            elif value is not None:
+                flags += [f"--{flag}", value if isinstance(value, str) else json.dumps(value)]
+        command = [sys.executable, "-m", SUBJECT, "train", data, *flags]
+        process = subprocess.run(command, capture_output=True, text=True)
+        if process.returncode:
+            raise RuntimeError(process.stderr.strip().rpartition("\n")[2])
 
     def fit_classifier(self, table: Table, rounds: int) -> Model:
         return self.fit(table, rounds)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 
 from bench.data import Table
 from bench.devices import Array
-from bench.libraries.base import Library, Model, Parameters, Predict
+from bench.libraries.base import FOLDS, Library, Model, Parameters, Predict
 from bench.losses import HUBER_DELTA, QUANTILE, TWEEDIE_POWER
-from bench.records import Case, Sampling, Task
+from bench.records import Case, Form, Sampling, Scope, Task, Watch
 
 OBJECTIVES: dict[Task, Parameters] = {
     Task.BINARY: {"objective": "binary"},
@@ -33,6 +34,8 @@ class LightGBM(Library):
 
     @staticmethod
     def lacks(case: Case) -> str:
+        if case.column_scope is Scope.LEVEL:
+            return "column sampling by level"
         return "MVS" if case.sampling is Sampling.MVS else ""
 
     def parameters(self) -> Parameters:
@@ -46,7 +49,7 @@ class LightGBM(Library):
             "reg_lambda": case.reg_lambda,
             "min_child_weight": case.min_child_weight,
             "min_child_samples": 1,
-            "colsample_bytree": case.column_share,
+            f"colsample_by{case.column_scope}": case.column_share,
             "n_jobs": case.threads,
             "verbosity": -1,
         }
@@ -58,14 +61,34 @@ class LightGBM(Library):
             parameters |= {"data_sample_strategy": "goss", **rates}
         elif case.row_share < 1:
             parameters |= {"subsample": case.row_share, "subsample_freq": 1}
-        return parameters
+        if case.watch is Watch.AUC:
+            parameters["metric"] = "auc"
+        return parameters | self.constraints()
+
+    def readable(self, X: Array) -> Array:
+        """Not every release reads polars frames."""
+        return X.to_numpy() if self.case.form is Form.POLARS else X
+
+    def dataset(self, table: Table) -> object:
+        queries = self.query_ids(table)
+        sizes = None if queries is None else np.bincount(queries)
+        X = self.readable(table.X)
+        return self.package.Dataset(X, table.y, group=sizes, params=self.parameters())
+
+    def binned(self, table: Table) -> object:
+        return self.dataset(table).construct()
+
+    def cross_validate(self, table: Table, rounds: int) -> float:
+        curves = self.package.cv(self.parameters(), self.dataset(table), rounds, nfold=FOLDS)
+        return float(curves["valid binary_logloss-mean"][-1])
+
+    def load(self, path: Path) -> Model:
+        return self.package.Booster(model_file=path)
 
     def fit(self, table: Table, rounds: int, watched: Table | None = None) -> Model:
-        parameters, queries = self.parameters(), self.query_ids(table)
-        sizes = None if queries is None else np.bincount(queries)
-        binned = self.package.Dataset(table.X, table.y, group=sizes, params=parameters)
+        binned = table.X if self.is_given_bins else self.dataset(table)
         return self.package.train(
-            parameters,
+            self.parameters(),
             binned,
             rounds,
             valid_sets=[binned.create_valid(watched.X, watched.y)] if watched else None,
@@ -82,6 +105,7 @@ class LightGBM(Library):
         return partial(classifier.booster_.predict, num_threads=self.case.threads)
 
     def raw_scores(self, model: Model, X: Array, **tree_range: int) -> Array:
+        X = self.readable(X)
         return model.predict(X, raw_score=True, num_threads=self.case.threads, **tree_range)
 
     def staged_raw_scores(self, model: Model, X: Array) -> Iterator[Array]:
