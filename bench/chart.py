@@ -44,7 +44,8 @@ def draw_panel(axes: Axes, rows: Sequence[Row], comparison: Comparison, floor: f
     axes.axvline(1, color="black", linewidth=1)
     axes.axvline(floor, color=MUTED, linewidth=0.7, linestyle=":", zorder=0)
     axes.set_xscale("log")
-    axes.set_xlim(min([1, *comparison.ratios]) / 1.5, max([floor, *comparison.ratios]) * 3)
+    low, high = min([1, *comparison.ratios]) / 1.5, max([floor, *comparison.ratios])
+    axes.set_xlim(low, high * (high / low) ** 0.3)  # Room for the longest bar's label.
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_formatter(NullFormatter())

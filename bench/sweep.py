@@ -122,12 +122,11 @@ class Sweep:
         yield line(f"cv of {FOLDS} folds", operation=Operation.CROSS_VALIDATE, **folds)
 
     def prediction(self) -> Iterator[Line]:
-        place = self.pick("CuPy ", "")
         for policy, name in POLICY_NAMES.items():
             call = {"operation": Operation.PREDICT, "policy": policy, **self.served}
             yield line(f"{name}, one host row", held_out_rows=1, form=Form.NUMPY, **call)
-            yield line(f"{name}, 10k {place}rows", held_out_rows=10_000, **call)
-            yield line(f"{name}, 1M {place}rows", held_out_rows=1_000_000, **call)
+            yield line(f"{name}, 10k rows", held_out_rows=10_000, **call)
+            yield line(f"{name}, 1M rows", held_out_rows=1_000_000, **call)
 
     def models(self) -> Iterator[Line]:
         explain = {"operation": Operation.EXPLAIN, "held_out_rows": self.pick(30_000, 2_000)}

@@ -56,6 +56,8 @@ class CatBoost(Library):
             return case.sampling.name
         if case.column_share < 1 and case.column_scope is not Scope.LEVEL:
             return f"column sampling by {case.column_scope}"
+        if case.operation is Operation.EXPLAIN and case.policy is not Policy.NATIVE:
+            return "SHAP values that add up to the raw scores, except for oblivious trees"
         return "interaction constraints" if case.constraint is Constraint.INTERACTION else ""
 
     def arrange(self, X: Array) -> Array:
