@@ -26,7 +26,12 @@ from tests.oracle import Ensemble, Split, Tree
 __all__ = ["Team"]
 
 SAMPLE_ROWS = edges.SAMPLE_ROWS
-KERNEL_OPTIONS = {"Real": ["float", "double"], "Leaf": ["u8", "u16"], "DEPTH": range(16, 0, -1)}
+KERNEL_OPTIONS = {
+    "Real": ["float", "double"],
+    "Leaf": ["u8", "u16"],
+    "POLICY": range(3),
+    "DEPTH": range(16, 0, -1),
+}
 """Every value of each -D option. A file's variants are the product of the options it mentions."""
 
 
@@ -78,7 +83,10 @@ def growers():
 
 
 def histogram_bytes(grower):
-    return grower.kernels.histograms.nbytes
+    kernels = grower.kernels
+    if hasattr(kernels, "histograms"):
+        return kernels.histograms.nbytes
+    return kernels._arguments["built"].nbytes + kernels._arguments["kept"].nbytes
 
 
 def pruned_splits(grower):
@@ -93,7 +101,7 @@ def searched_derivatives(grower):
     pairs = (
         kernels._gradients if hasattr(kernels, "_gradients") else kernels._arguments["gradients"]
     )
-    return (to_host(pairs)[0] * to_host(grower.state.search.steps)[0]).T
+    return (to_host(pairs)[0, : grower.shape.n_rows] * to_host(grower.state.search.steps)[0]).T
 
 
 def count_byte_columns(dataset):

@@ -66,8 +66,7 @@ def test_every_stage_has_an_nvtx_range():
         "round",
         "gradients",
         "histograms",
-        "score splits",
-        "choose splits",
+        "find splits",
         "route",
         "leaves",
     }
@@ -82,7 +81,7 @@ def without_each_barrier(file):
 
 @pytest.mark.parametrize("broken", without_each_barrier("histograms.cu"))
 def test_a_removed_barrier_changes_the_model(broken):
-    X, y = table(900)
+    X, y = table(5000)
     models = []
     for backwards in (False, True):
         with emulation(backwards=backwards), internals.fresh_kernels(broken):

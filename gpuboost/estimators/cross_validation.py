@@ -105,7 +105,7 @@ def _cross_validate(
                         "validation_0"
                     ].items():
                         own[name] += values
-                booster.forests.clear()
+                booster.forget_trees()
             means = {
                 name: np.mean([own[name][monitor.n_rounds :] for own in curves], axis=0).tolist()
                 for name in curves[0]

@@ -152,10 +152,10 @@ class Frontier(NamedTuple):
     """What choosing splits keeps track of. Arrays are by leaf unless they say otherwise."""
 
     frontier_start: Array  # int32 (1,): the latest pass's first split
+    n_sampled: Array  # int32 (1,): the root's rows, if they are sampled
     n_passes: Array  # int32 (1,)
     pass_start: Array  # int32, by pass
     best_key: Array  # uint64: score bits above the inverted candidate number
-    next_leaf: Array  # int32: where the frontier sends the leaf's right rows, or 0
     leaf_depth: Array  # int32
     leaf_path: Array  # uint64: a hash of the turns from the root, for the node's own draws
     leaf_barred: Array  # uint64 (leaves, words): the interaction groups that its path has left
@@ -172,17 +172,6 @@ class Queue(NamedTuple):
     queue_node: Array  # int32
     queue_gain: Array  # float32
     queue_split: Array  # int32: 1 + the split's number once it is made, and 0 until then
-
-
-class Partition(NamedTuple):
-    """Where each leaf's rows and histogram are. Arrays are int32, by leaf or by segment."""
-
-    leaf_rows: Array  # how many rows each leaf has
-    row_start: Array  # the leaf's own stretch of the row list
-    slot: Array  # where its histogram is
-    segment: Array  # its place among the children that are built from rows, or -1
-    segment_leaf: Array  # the inverse of `segment`
-    n_listed: Array  # rows listed so far, by segment
 
 
 class Settling(NamedTuple):
@@ -264,33 +253,6 @@ class GrowerShape(NamedTuple):
         )
 
 
-class GrowerState(NamedTuple):
-    """What the grower shares with its kernels. From `tree` on, zeros are a tree of one leaf."""
-
-    shape: GrowerShape
-    bins: Array  # uint8 (columns, padded rows)
-    leaf: Array  # uint8 or uint16 (padded rows,)
-    row_numbers: Array | None  # int64 (rows,): among all the workers' rows, if there are others
-    candidates: Candidates  # on the host
-    restrictions: Restrictions  # on the host
-    penalties: Penalties
-    lottery: Lottery
-    tree: Tree
-    search: Search
-    frontier: Frontier
-    queue: Queue
-    partition: Partition
-    settling: Settling
-
-
-class Queries(NamedTuple):
-    """Rows in runs of one query each."""
-
-    query_start: Array  # int32 (queries + 1,)
-    row_query: Array  # int32 (rows,)
-    longest: int
-
-
 @dataclass(frozen=True)
 class Batch:
     """The children of some consecutive frontier splits, searched together."""
@@ -303,12 +265,40 @@ class Batch:
     keeps: bool  # the next pass will subtract from these histograms
 
     @property
-    def n_children(self) -> int:
-        return 1 if self.is_root else 2 * self.n_pairs
-
-    @property
     def segments_per_pair(self) -> int:
         return 1 if self.subtracts or self.is_root else 2
+
+    @property
+    def n_segments(self) -> int:
+        """The children that are built from rows."""
+        return self.n_pairs * self.segments_per_pair
+
+
+class GrowerState(NamedTuple):
+    """What the grower shares with its kernels. From `tree` on, zeros are a tree of one leaf."""
+
+    shape: GrowerShape
+    bins: Array  # uint8 (columns, padded rows)
+    leaf: Array  # uint8 or uint16 (padded rows,)
+    row_numbers: Array | None  # int64 (rows,): among all the workers' rows, if there are others
+    candidates: Candidates  # on the host
+    restrictions: Restrictions  # on the host
+    passes: list[list[Batch]]
+    penalties: Penalties
+    lottery: Lottery
+    tree: Tree
+    search: Search
+    frontier: Frontier
+    queue: Queue
+    settling: Settling
+
+
+class Queries(NamedTuple):
+    """Rows in runs of one query each."""
+
+    query_start: Array  # int32 (queries + 1,)
+    row_query: Array  # int32 (rows,)
+    longest: int
 
 
 def leaf_dtype(max_leaves: int) -> type[np.unsignedinteger]:

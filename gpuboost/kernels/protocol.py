@@ -41,9 +41,6 @@ class TreeKernels(Protocol):
     `derivatives` is float64 (2 * outputs, rows): every output's gradients, then their Hessians.
     """
 
-    histograms: Array
-    """int64 (slots, ...). Being integers, they can be summed over workers in any order."""
-
     def sketch(self, derivatives: Array, sketched: Array) -> None:
         """Project the gradients on random signs, and average the Hessians."""
 
@@ -54,11 +51,11 @@ class TreeKernels(Protocol):
     def build_histograms(self, batch: Batch) -> None:
         """Sum gradients by column and bin for the batch's children that are built from rows."""
 
-    def score_splits(self, batch: Batch) -> None:
-        """Derive the other children's histograms, and score every candidate in every child."""
+    def find_splits(self, batch: Batch) -> None:
+        """Derive the other children's histograms, and score every candidate in every child.
 
-    def choose_splits(self, batch: Batch) -> None:
-        """After a pass's last batch, take the splits that the policy wants as the new frontier."""
+        After a pass's last batch, take the splits that the policy wants as the new frontier.
+        """
 
     def route(self, is_root: bool, next_batch: Batch | None) -> None:
         """Send the training rows through the frontier's splits, and plan any next pass."""
@@ -67,8 +64,8 @@ class TreeKernels(Protocol):
         """Send other rows through them. `moved` (columns, width) replaces each split's column."""
 
     def sum_leaves(self, derivatives: Array) -> None:
-        """Set `Settling.leaf_sums`, in the units that `Tree.largest` and `Settling.totals`
-        imply."""
+        """Fill the zeroed `Settling.leaf_sums`, in the units that `Tree.largest` and
+        `Settling.totals` imply."""
 
     def settle_leaves(
         self, rate: float, is_refit: bool = False, values: Array | None = None

@@ -48,7 +48,8 @@ class Booster:
         self.scores = [self._start_scores(rows) for rows in (training, *others)]
         """Of the training rows, then of each evaluation set."""
         self._shares = [rows.place for rows in (training, *others)]
-        self.forests: list[Forest] = []
+        self._forests: list[Forest] = []
+        self._undecoded: list[np.ndarray] = []
         self.n_rounds = 0
 
         self._derivatives = backend.xp.empty((2 * objective.n_outputs, training.n_rows))
@@ -78,11 +79,10 @@ class Booster:
             for metric in metrics
         }
         shape = grower.shape
-        self._is_random = (
-            settings.random_strength > 0 or settings.extra_trees or shape.subsample < 1
-        )
-        self._is_random |= (
-            shape.n_node_columns < shape.n_columns or shape.n_searched < shape.n_outputs
+        is_random = settings.random_strength > 0 or settings.extra_trees or shape.subsample < 1
+        is_random |= shape.n_node_columns < shape.n_columns or shape.n_searched < shape.n_outputs
+        self._lotteries = (
+            backend.xp.empty((self._capacity, len(grower.lottery)), np.uint8) if is_random else None
         )
         self._is_capturable = all(backend.peers.gather(objective.is_capturable(training)))
         self._stages: dict[str, Callable[[], None]] = {}
@@ -97,11 +97,15 @@ class Booster:
 
     @property
     def forest(self) -> Forest:
-        self.forests = [join_forests(self.forests)]
-        return self.forests[0]
+        self._decode_trees()
+        self._forests = [join_forests(self._forests)]
+        return self._forests[0]
+
+    def forget_trees(self) -> None:
+        self._forests, self._undecoded = [], []
 
     def resume(self, forest: Forest, scores: Sequence[np.ndarray]) -> None:
-        self.forests, self.n_rounds = [forest], forest.n_trees
+        self._forests, self.n_rounds = [forest], forest.n_trees
         for own, share, saved in zip(self.scores, self._shares, scores, strict=True):
             own[...] = self._backend.xp.asarray(share.own_part(saved))
 
@@ -116,16 +120,16 @@ class Booster:
         """Play from one round up to `most_rounds`, then look at them. Returns their metrics."""
         n_rounds = min(self._stride, most_rounds, self._capacity)
         started = time.perf_counter()
-        lotteries = self._draw_lotteries(n_rounds) if self._is_random else None
-        for number in range(n_rounds):
+        if self._lotteries is not None:
+            self._lotteries[:n_rounds] = self._draw_lotteries(n_rounds)
+        uncaptured = [gauge for gauge in self._gauges.values() if not gauge.metric.is_capturable]
+        for _ in range(n_rounds):
             with nvtx.annotate("round", domain="gpuboost"):
-                if lotteries is not None:
-                    self._grower.lottery[...] = lotteries[number]
                 self._play_round()
-                self._journal.append()
-                for gauge in self._gauges.values():
-                    gauge.end_round()
+                for gauge in uncaptured:
+                    gauge.measure()
             self.n_rounds += 1
+        self._decode_trees()  # those of the last look, while the device is busy
         history = self._look()
         stride = max(1, int(n_rounds * SECONDS_PER_LOOK / (time.perf_counter() - started)))
         self._stride = min(self._backend.peers.gather(stride))
@@ -173,6 +177,8 @@ class Booster:
         self._run("finish", Booster._finish_tree)
 
     def _start_tree(self) -> None:
+        if self._lotteries is not None:
+            self._lotteries.take(self._journal.n_copies, axis=0, out=self._grower.lottery[None])
         with nvtx.annotate("gradients", domain="gpuboost"):
             self._differentiate(self.scores[0], self._derivatives)
         self._grower.start()
@@ -181,6 +187,7 @@ class Booster:
         self._fitter.fit(self.scores[0], self._derivatives)
         for leaf, scores in zip(self._leaves, self.scores, strict=True):
             self._grower.kernels.add_leaves(leaf, scores)
+        self._journal.append()
         for gauge in self._gauges.values():
             if gauge.metric.is_capturable:
                 gauge.measure()
@@ -188,17 +195,20 @@ class Booster:
     @nvtx.annotate("look", domain="gpuboost")
     def _look(self) -> History:
         trees = self._journal.drain()
-        forest = decode_trees(
-            trees, self._splits, self._base_scores, self._settings.policy == OBLIVIOUS
-        )
         largest = np.ascontiguousarray(trees["largest"]).view(np.float64)
-        if not (np.isfinite(largest).all() and np.isfinite(forest.leaf_values).all()):
+        if not (np.isfinite(largest).all() and np.isfinite(trees["leaf_values"]).all()):
             raise ValueError(
                 "A gradient, Hessian or leaf value is not finite. Check what a custom objective "
                 "returns, or lower learning_rate, raise reg_lambda or set max_delta_step."
             )
-        self.forests.append(forest)
+        self._undecoded.append(trees)
         history: History = {}
         for (set_name, metric_name), gauge in self._gauges.items():
             history.setdefault(set_name, {})[metric_name] = gauge.drain()
         return history
+
+    def _decode_trees(self) -> None:
+        is_oblivious = self._settings.policy == OBLIVIOUS
+        for trees in self._undecoded:
+            self._forests.append(decode_trees(trees, self._splits, self._base_scores, is_oblivious))
+        self._undecoded = []

@@ -1,7 +1,6 @@
 """Measures one metric on one evaluation set after each round."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import nvtx
@@ -46,13 +45,7 @@ class Gauge:
         largest, totals = (self._sum[name][: len(result)] for name in ("largest", "totals"))
         self._record.fill(0)
         sum_over_workers(self._backend, result, largest, totals)
-
-    def end_round(self) -> None:
-        """After the round's graph."""
-        if not self.metric.is_capturable:
-            self.measure()
-        if self.metric.finish is not None:
-            self._journal.append()
+        self._journal.append()
 
     def drain(self) -> list[float]:
         """The metric for each round since the last call."""
@@ -85,10 +78,7 @@ def measure_stages(
         xp.empty((len(model.forest.base_scores), measured.n_rows)),
         None if rows is None else xp.asarray(rows),
     )
-    gauges = [
-        Gauge(backend, replace(metric, is_capturable=False), measured, scores, model.forest.n_trees)
-        for metric in metrics
-    ]
+    gauges = [Gauge(backend, metric, measured, scores, model.forest.n_trees) for metric in metrics]
     # A predictor of its own, so that the model keeps none of this fit's memory.
     predictor = Predictor(model.forest)
     tables = (model.read(backend, piece.frame) for piece in pieces_of(frame, None))
@@ -100,5 +90,5 @@ def measure_stages(
         if examples.offset is not None:
             scores += examples.offset
         for gauge in gauges:
-            gauge.end_round()
+            gauge.measure()
     return {gauge.metric.name: gauge.drain() for gauge in gauges}

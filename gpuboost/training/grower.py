@@ -15,7 +15,6 @@ from gpuboost.kernels.layout import (
     Frontier,
     GrowerState,
     Lottery,
-    Partition,
     Queue,
     Restrictions,
     Search,
@@ -90,8 +89,9 @@ class Grower:
             None if share.numbers is None else xp.asarray(share.numbers),
             candidates,
             restrictions,
+            self._passes,
             settings.penalties,
-            *map(gather, (Lottery, Tree, Search, Frontier, Queue, Partition, Settling)),
+            *map(gather, (Lottery, Tree, Search, Frontier, Queue, Settling)),
         )
         self.kernels = backend.tree_kernels(self.state)
 
@@ -138,16 +138,15 @@ class Grower:
         for batch in batches:
             with nvtx.annotate("histograms", domain="gpuboost"):
                 self.kernels.build_histograms(batch)
-            with nvtx.annotate("score splits", domain="gpuboost"):
-                self.kernels.score_splits(batch)
-            with nvtx.annotate("choose splits", domain="gpuboost"):
-                self.kernels.choose_splits(batch)
+            with nvtx.annotate("find splits", domain="gpuboost"):
+                self.kernels.find_splits(batch)
         with nvtx.annotate("route", domain="gpuboost"):
             self.kernels.route(batches[0].is_root, next_batch)
             for follower in self._followers:
                 self.kernels.follow(*follower, batches[0].is_root)
         if self._is_monotone and next_batch is not None:
             self.settle(1.0)  # for the bounds that the next pass scores within
+            self.state.settling.leaf_sums.fill(0)
 
     @nvtx.annotate("leaves", domain="gpuboost")
     def settle(self, rate: float) -> None:
@@ -160,6 +159,7 @@ class Grower:
         largest, totals = self.state.tree.largest, self.state.settling.totals
         largest.fill(0)
         totals.fill(0)
+        self.state.settling.leaf_sums.fill(0)
         self._measure(self._derivatives, largest, totals)
         self.kernels.sum_leaves(self._derivatives)
         self.kernels.settle_leaves(rate, is_refit=True)

@@ -15,21 +15,22 @@ def journal_capacity(record_bytes: int) -> int:
 
 
 class Journal:
-    """Copies of one buffer. They are made outside the graph, which so needs no round number."""
+    """Copies of one buffer. Their count is on the device, so that a graph can make them."""
 
     def __init__(self, backend: Backend, record: Array, layout: np.dtype, capacity: int) -> None:
-        self._backend, self._record, self._layout = backend, record, layout
-        self._copies = backend.xp.empty((capacity, layout.itemsize), np.uint8)
-        self._n_copies = 0
+        self._backend, self._record, self._layout = backend, record.view(np.int64), layout
+        self._copies = backend.xp.empty((capacity, len(self._record)), np.int64)
+        self.n_copies = backend.xp.zeros(1, np.int64)
 
     def append(self) -> None:
-        self._copies[self._n_copies] = self._record
-        self._n_copies += 1
+        self._copies[self.n_copies] = self._record
+        self.n_copies += 1
 
     def drain(self) -> np.ndarray:
-        """The records since the last call, valid until the next `append`. Waits for the device."""
-        copies, self._n_copies = self._backend.to_host(self._copies[: self._n_copies]), 0
-        return copies.view(self._layout)[:, 0]
+        """The records since the last call. Waits for the device."""
+        copies = self._backend.to_host(self._copies[: self._backend.to_host(self.n_copies)[0]])
+        self.n_copies.fill(0)
+        return copies.copy().view(self._layout)[:, 0]
 
 
 def decode_trees(

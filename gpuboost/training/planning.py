@@ -11,7 +11,6 @@ from gpuboost.kernels.layout import (
     Candidates,
     Frontier,
     GrowerShape,
-    Partition,
     Queue,
     Search,
     Settling,
@@ -120,6 +119,7 @@ def state_layouts(shape: GrowerShape, n_words: int) -> tuple[np.dtype, np.dtype]
         "gain_step": (np.float64, (1,)),
         "bounds": (np.float32, (shape.n_planes, leaves, 2)),
         "frontier_start": one,
+        "n_sampled": one,
         "n_passes": one,
         "best_key": (np.uint64, (leaves,)),
         "leaf_path": (np.uint64, (leaves,)),
@@ -141,4 +141,4 @@ def state_layouts(shape: GrowerShape, n_words: int) -> tuple[np.dtype, np.dtype]
             [(name, *unusual.get(name, (np.int32, (leaves,)))) for name in names], align=True
         )
 
-    return layout(Tree), layout(Tree, Search, Frontier, Queue, Partition, Settling)
+    return layout(Tree), layout(Tree, Search, Frontier, Queue, Settling)

@@ -133,7 +133,8 @@ def test_the_model_does_not_depend_on_the_histogram_budget(device, policy, n_his
         budget = int(two_histograms * (n_histograms + 0.9) / 2)
         with internals.histogram_budget(budget):
             model.fit(X, y)
-    assert internals.histogram_bytes(growers[1]) <= max(budget, two_histograms)
+    # However small the budget, a GPU holds the root's histogram beside both of its children's.
+    assert internals.histogram_bytes(growers[1]) <= max(budget, 1.5 * two_histograms)
     assert_same_model(model, regressor(**model.get_params() | {"device": "cpu"}).fit(X, y))
 
 

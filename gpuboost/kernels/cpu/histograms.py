@@ -5,7 +5,8 @@ A histogram is (planes, cells, 2), and column `c` owns the cells from `first_cel
 
 from gpuboost.kernels.cpu.compiler import add_pair, copy_eight, index, inlined, prefetch
 from gpuboost.kernels.cpu.forking import part, shared
-from gpuboost.kernels.layout import Array, Partition
+from gpuboost.kernels.cpu.routing import Partition
+from gpuboost.kernels.layout import Array
 
 WORD_COLUMNS = 4
 PIECE_WORDS = 8

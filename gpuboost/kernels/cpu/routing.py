@@ -1,16 +1,29 @@
 """Updates each row's leaf, and lists the rows of the children that are built from rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost.kernels.cpu.compiler import index, inlined, kernel
 from gpuboost.kernels.cpu.forking import part, shared
-from gpuboost.kernels.layout import Array, Candidates, Partition, Tree
+from gpuboost.kernels.layout import Array, Candidates, Tree
 
 TILE_ROWS = 2048
 COUNTERS = 4
 """Copies of each count, or a run of rows in one leaf would wait on a single counter."""
 MAX_SWEPT_SPLITS = 24
 """Up to here, a vector loop for each split is faster than looking up each row's split."""
+
+
+class Partition(NamedTuple):
+    """Where each leaf's rows and histogram are. Arrays are int32, by leaf or by segment."""
+
+    leaf_rows: Array  # how many rows each leaf has
+    row_start: Array  # the leaf's own stretch of the row list
+    slot: Array  # where its histogram is
+    segment: Array  # its place among the children that are built from rows, or -1
+    segment_leaf: Array  # the inverse of `segment`
+    n_listed: Array  # rows listed so far, by segment
 
 
 @inlined
@@ -108,7 +121,11 @@ def plan_pass(
     split_parent: Array,
     partition: Partition,
 ) -> None:
-    """See `plan_pass` in cuda/routing.cu. Turns each share's counts into its place in the list."""
+    """Give each new leaf its row count, its stretch of the row list and a histogram slot.
+
+    When subtracting, the child with fewer rows takes a fresh slot and the other keeps its parent's.
+    Each share's counts become its place in the list.
+    """
     leaf_rows, row_start, slot, segment, segment_leaf, n_listed = partition
     for leaf in range(end_split + 1):
         segment[leaf], n_listed[leaf] = -1, 0

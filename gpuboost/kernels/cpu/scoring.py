@@ -1,6 +1,6 @@
 """The gain of every candidate split.
 
-Each float32 operation has a twin in cuda/scoring.cu, in the same order. The formulas are explained
+Each float32 operation has a twin in cuda/gains.cuh, in the same order. The formulas are explained
 there.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 from gpuboost.kernels.cpu.compiler import index, inlined
 from gpuboost.kernels.cpu.forking import part, shared
 from gpuboost.kernels.cpu.keys import Judge, best_key_in
+from gpuboost.kernels.cpu.routing import Partition
 from gpuboost.kernels.layout import (
     ALPHA,
     BINS,
@@ -21,7 +22,6 @@ from gpuboost.kernels.layout import (
     ROUNDING_CHARGE,
     Array,
     Candidates,
-    Partition,
     Search,
 )
 

@@ -55,6 +55,8 @@ class CpuTreeKernels:
         self._sample = self._all_rows = np.arange(shape.n_rows, dtype=np.uint32)
         self._buckets = np.zeros(shape.n_rows, np.uint8) if shape.subsample < 1 else None
         self._chances = np.full(SAMPLING_BUCKETS, shape.subsample)
+        self._by_leaf = np.zeros((len(routing.Partition._fields), shape.max_leaves), np.int32)
+        self._partition = routing.Partition(*self._by_leaf)
         self._listed_rows = np.empty(shape.n_rows, np.uint32)
         self._picked = self._for_each_thread((routing.TILE_ROWS,), np.uint32)
         is_oblivious = shape.policy == OBLIVIOUS
@@ -165,7 +167,8 @@ class CpuTreeKernels:
         self._team.run(gradients.quantize, 0.6 * packed.size, *arguments, state.row_numbers, packed)
         if shape.subsample < 1:
             self._sample = self._all_rows[: routing.list_sample(self._gradients, self._all_rows)]
-        state.partition.leaf_rows[0] = state.partition.n_listed[0] = len(self._sample)
+        self._by_leaf.fill(0)
+        self._partition.leaf_rows[0] = self._partition.n_listed[0] = len(self._sample)
 
     def _frontier(self) -> range:
         return range(self._state.frontier.frontier_start[0], self._state.tree.n_splits[0])
@@ -182,14 +185,14 @@ class CpuTreeKernels:
         built = self.histograms[first_slot : first_slot + n_slots]
         built.fill(0)  # the kernel does not touch a child that has no rows here
         self._build_own(batch)
-        self._peers.add(built, *([self._state.partition.leaf_rows[:1]] if batch.is_root else []))
+        self._peers.add(built, *([self._partition.leaf_rows[:1]] if batch.is_root else []))
 
     def _build_own(self, batch: Batch) -> None:
         state = self._state
         first_segment = batch.first_pair * batch.segments_per_pair
-        segments = (first_segment, first_segment + batch.n_pairs * batch.segments_per_pair)
+        segments = (first_segment, first_segment + batch.n_segments)
         if not batch.is_root:
-            rows = (state.leaf, self._sample, state.partition.segment, *segments)
+            rows = (state.leaf, self._sample, self._partition.segment, *segments)
             self._team.run(
                 routing.list_rows,
                 self._row_work,
@@ -203,7 +206,7 @@ class CpuTreeKernels:
             self._words_by_row.size * state.shape.n_planes * (1.0 if batch.is_root else 0.4),
             self._shares_columns,
             *segments,
-            state.partition,
+            self._partition,
             self._sample if batch.is_root else self._listed_rows,
             self._words_by_row,
             self._layout.first_cell,
@@ -218,7 +221,12 @@ class CpuTreeKernels:
             arguments = (spares, self._layout.first_cell[-1], self._spare_slots, self.histograms)
             self._team.run(histograms.add_spares, 0.3 * spares.size, *arguments)
 
-    def score_splits(self, batch: Batch) -> None:
+    def find_splits(self, batch: Batch) -> None:
+        self._score_splits(batch)
+        if batch.is_last:
+            self._choose_splits(batch)
+
+    def _score_splits(self, batch: Batch) -> None:
         state, splits = self._state, self._frontier()[batch.first_pair :][: batch.n_pairs]
         n_children = 1 if batch.is_root else 2 * len(splits)
         self._team.run(
@@ -230,7 +238,7 @@ class CpuTreeKernels:
             batch.first_pair == 0,
             batch.is_last,
             state.tree.split_parent,
-            state.partition,
+            self._partition,
             state.search,
             self.histograms,
             state.candidates,
@@ -241,9 +249,7 @@ class CpuTreeKernels:
             self._scratch,
         )
 
-    def choose_splits(self, batch: Batch) -> None:
-        if not batch.is_last:
-            return
+    def _choose_splits(self, batch: Batch) -> None:
         state, shape, splits = self._state, self._state.shape, self._frontier()
         arguments = (self._scratch.keys, state.search.gain_step[0], self._judge, state.tree)
         children = (0, 1) if batch.is_root else (2 * splits.start + 1, 2 * splits.stop + 1)
@@ -269,13 +275,13 @@ class CpuTreeKernels:
                 self._counts,
             )
             plan = (next_batch.subtracts, state.shape.batch_pairs, splits.start, splits.stop)
-            routing.plan_pass(self._counts, *plan, state.tree.split_parent, state.partition)
+            routing.plan_pass(self._counts, *plan, state.tree.split_parent, self._partition)
             if not self._peers.is_alone:
                 self._agree_on_pass(splits, next_batch.subtracts)
 
     def _agree_on_pass(self, splits: range, subtracts: bool) -> None:
         """Count all the workers' rows, and turn to the child that has fewer of those."""
-        leaf_rows, _, slot, segment, segment_leaf, n_listed = self._state.partition
+        leaf_rows, _, slot, segment, segment_leaf, n_listed = self._partition
         pairs = np.arange(len(splits))
         children = np.stack([self._state.tree.split_parent[splits], splits.start + 1 + pairs])
         own_rows, all_rows = leaf_rows[children], leaf_rows[children]

@@ -28,14 +28,13 @@ from gpuboost.kernels.layout import (
     ObliviousTests,
     Paths,
     Queries,
-    padded,
     rows_per_chunk,
 )
 from gpuboost.kernels.peers import ALONE, HostPeers
 from gpuboost.kernels.protocol import RowFunction, RowSource
 
 DEVICE_CHUNK_BYTES = 256 << 20
-MAX_HISTOGRAM_BYTES = 2 << 30
+MAX_HISTOGRAM_BYTES = 8 << 30
 SEEDING_ROWS = 1024
 MAX_SHARED_COLUMNS = 96
 MEMORY_CURE = (
@@ -278,8 +277,8 @@ class CudaBackend:
         )
 
     def histogram_bytes(self, candidates: Candidates, n_columns: int) -> int:
-        gains = 4 * n_columns * candidates.candidate_low.shape[1]
-        return padded(n_columns, GROUP) * BINS * 16 + gains
+        # Beside each histogram that is kept there is room for half of one that is being built.
+        return n_columns * (BINS * 24 + 4 * candidates.candidate_low.shape[1])
 
     def tree_kernels(self, state: GrowerState) -> CudaTreeKernels:
         return CudaTreeKernels(self, state)

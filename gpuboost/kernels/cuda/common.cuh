@@ -10,10 +10,8 @@ constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 constexpr int INT_LIMIT = 0x7fffffff;
 
-// Histograms hold columns in groups of one per shared-memory bank. In global memory they are
-// [slot][plane][group][bin][column in group][gradient, Hessian].
+// Bins by row and shared histograms hold columns in groups of one per shared-memory bank.
 constexpr int GROUP = 32;
-constexpr int GROUP_CELLS = BINS * GROUP;
 
 // Consecutive values that are loaded and stored as one vector.
 template <class T, int N>
@@ -32,7 +30,8 @@ __device__ inline u64 warp_max(u64 value) {
   return value;
 }
 
-__device__ inline i64 warp_sum(i64 value) {
+template <class T>
+__device__ inline T warp_sum(T value) {
   for (int reach = WARP / 2; reach; reach /= 2) value += __shfl_xor_sync(ALL_LANES, value, reach);
   return value;
 }
@@ -54,16 +53,15 @@ __device__ inline bool wraps(int before, int value) {
 }
 __device__ inline i64 carry_of(int value) { return value < 0 ? -(1ll << 32) : 1ll << 32; }
 
-// True in the block that finishes last, which may then read (with __ldcg, past its own cache) what
-// all blocks wrote. That saves the launch of a one-block kernel. The counter resets itself.
-__device__ inline bool is_last_block(u32* blocks_done) {
+// True in the last of `n_blocks` to get here, which may then read (with __ldcg, past its own cache)
+// what they all wrote. That saves the launch of a one-block kernel. The counter resets itself.
+__device__ inline bool is_last_block(u32* blocks_done, u32 n_blocks) {
   __shared__ bool is_last;
-  __threadfence();
   __syncthreads();
   if (threadIdx.x == 0) {
-    const u32 last = gridDim.x * gridDim.y - 1;
-    is_last = atomicInc(blocks_done, last) == last;
-    __threadfence();
+    __threadfence();  // which also covers what this thread has seen its block write
+    is_last = atomicInc(blocks_done, n_blocks - 1) == n_blocks - 1;
+    if (is_last) __threadfence();
   }
   __syncthreads();
   return is_last;

@@ -64,7 +64,7 @@ plan_sampling(const double* __restrict__ derivatives, const i64* __restrict__ la
     atomicAdd(counts + bucket_of(derivatives, largest, n_searched, n_rows, row), 1);
   __syncthreads();
   if (counts[bucket]) atomicAdd(bucket_rows + bucket, counts[bucket]);
-  if (!plans || !is_last_block(blocks_done)) return;
+  if (!plans || !is_last_block(blocks_done, gridDim.x)) return;
 
   __shared__ i64 sizes[SAMPLING_BUCKETS];
   const int count = counts[bucket] = __ldcg(bucket_rows + bucket);
@@ -106,8 +106,8 @@ __device__ inline float to_rule(double value, int exponent) {
 // Grid: (share of the rows, output). A row that is not sampled gets (0, 0), and one that is gets
 // its derivatives over its chance. One extra block restates the penalties in the new units.
 extern "C" __global__ void __launch_bounds__(THREADS)
-quantize(const double* __restrict__ derivatives, int n_rows, int n_all_rows, int counts_rows,
-         const i64* __restrict__ row_numbers,
+quantize(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, int n_all_rows,
+         int counts_rows, const i64* __restrict__ row_numbers,
          const i64* __restrict__ largest, const i64* __restrict__ totals, int headroom,
          double subsample, const double* __restrict__ chances, const u64* __restrict__ draw,
          const double* __restrict__ noise, double reg_lambda, double reg_alpha, double gamma,
@@ -157,7 +157,7 @@ quantize(const double* __restrict__ derivatives, int n_rows, int n_all_rows, int
   const double gradient_scale = power_of_two(-step.x), hessian_scale = power_of_two(-step.y);
   const bool are_finite = is_finite(largest, output, n_searched);
   const u64 key = hash_of(*draw, ROW_DRAW);
-  gradients += i64(output) * n_rows;
+  gradients += output * padded_rows;
 #pragma unroll 4
   for (int row = thread_in_grid(); row < n_rows; row += threads_in_grid() - THREADS) {
     double g = gradient[row] * gradient_scale, h = hessian[row] * hessian_scale;

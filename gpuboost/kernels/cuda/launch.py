@@ -89,8 +89,19 @@ class Module:
         for macro, parameters in PARAMETER_LIST.findall(source):
             source = source.replace(macro, parameters.replace("\\", ""))
         self._signatures = {
-            name: [_parse_parameter(text, variant) for text in parameters.split(",")]
+            name: {
+                parameter.name: parameter
+                for parameter in (_parse_parameter(text, variant) for text in parameters.split(","))
+            }
             for name, parameters in SIGNATURE.findall(source)
+        }
+
+    def check(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `arguments` that the kernel takes, in the form that CuPy passes rightly."""
+        signature = self._signatures[name]
+        return {
+            its: self._check(name, signature[its], arguments[its])
+            for its in signature.keys() & arguments.keys()
         }
 
     def launch(
@@ -100,18 +111,18 @@ class Module:
         threads: int,
         arguments: Mapping[str, Any],
         shared_bytes: int = 0,
+        checked: dict[str, Any] | None = None,
     ) -> None:
-        """Launch on the current stream. Each parameter is looked up by name in `arguments`."""
-        checked = tuple(
-            self._check(name, parameter, arguments[parameter.name])
-            for parameter in self._signatures[name]
-        )
+        """Launch on the current stream. Each parameter is looked up by name in `arguments`, and
+        then among those that were `checked` earlier."""
+        given = (checked or {}) | self.check(name, arguments)
         if name not in self._kernels:
             self._kernels[name] = self._module.get_function(name)
         if shared_bytes > self._shared_bytes.get(name, 0):
             self._kernels[name].max_dynamic_shared_size_bytes = shared_bytes
             self._shared_bytes[name] = shared_bytes
-        self._kernels[name](grid, (threads,), checked, shared_mem=shared_bytes)
+        in_order = tuple(map(given.__getitem__, self._signatures[name]))
+        self._kernels[name](grid, (threads,), in_order, shared_mem=shared_bytes)
 
     def _check(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         def refuse(reason: str) -> TypeError:

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.kernels.cuda.launch import blocks_for, c_type
 from gpuboost.kernels.layout import (
     BINS,
-    DEPTHWISE,
+    LEAFWISE,
     OBLIVIOUS,
     SAMPLING_BUCKETS,
     UNIFORM,
@@ -22,8 +22,14 @@ if TYPE_CHECKING:
 GROUP = 32
 THREADS = 256
 HISTOGRAM_SHARED_BYTES = BINS * GROUP * 2 * 4  # 64 KB: all that a T4 has
-MIN_HISTOGRAM_SHARE = 512
+MIN_HISTOGRAM_SHARE = 768
 """Rows per block. With fewer, clearing and flushing its shared cells is all that it does."""
+ROUTED_ROWS = 8 * THREADS
+"""Per block."""
+SCORING_BLOCKS = 4
+"""Per multiprocessor."""
+SERIAL_PAIRS = 1
+"""One block scores up to this many pairs sooner than several could add up their gains."""
 LEAF_SUM_CELLS = 2048
 
 
@@ -31,66 +37,83 @@ class CudaTreeKernels:
     def __init__(self, backend: "CudaBackend", state: GrowerState) -> None:
         xp, shape = backend.xp, state.shape
         self._backend, self._peers, self._shape = backend, backend.peers, shape
-        self._width = state.candidates.candidate_low.shape[1]
         self._groups = blocks_for(shape.n_tree_columns, GROUP)
         self._is_sampled = shape.subsample < 1
-        self._variants = {
-            file: {"Leaf": c_type(state.leaf.dtype)} for file in ("routing.cu", "leaves.cu")
-        }
+        leaf_type = {"Leaf": c_type(state.leaf.dtype)}
+        self._variants = {"leaves.cu": leaf_type} | dict.fromkeys(
+            ("routing.cu", "splits.cu"), leaf_type | {"POLICY": shape.policy}
+        )
+        self._checked: dict[str, dict[str, Any]] = {}
 
-        cells = (shape.n_slots, shape.n_planes, self._groups, BINS, GROUP, 2)
-        self.histograms = xp.empty(cells, np.int64)
-        pairs = (shape.n_searched, shape.n_rows, 2)
-        gains = (2 * shape.batch_pairs, shape.n_tree_columns, self._width)
+        padded_rows, width = state.bins.shape[1], state.candidates.candidate_low.shape[1]
+        pairs = (shape.n_searched, padded_rows, 2)
         by_gradient = self._is_sampled and shape.sampling != UNIFORM
         tables = state.candidates._asdict() | state.restrictions._asdict()
         self._arguments: dict[str, Any] = {
             **{name: xp.asarray(table) if table.size else None for name, table in tables.items()},
+            **self._allocate_for_scoring(state, width),
             "n_planes": shape.n_planes,
             "headroom": shape.headroom,
-            "is_sampled": self._is_sampled,
-            "width": self._width,
+            "width": width,
             "n_words": state.restrictions.owner_groups.shape[1],
             "bins": state.bins,
-            "padded_rows": state.bins.shape[1],
+            "padded_rows": padded_rows,
             "leaf": state.leaf,
             "row_numbers": state.row_numbers,
-            "moved": None,
-            "tree_columns": xp.asarray(np.arange(shape.n_tree_columns, dtype=np.int32)),
+            "tree_columns": xp.arange(shape.n_tree_columns, dtype=np.int32),
             "bins_by_row": xp.empty((shape.n_rows, self._groups * GROUP), np.uint8),
             "gradients": xp.empty(pairs, np.int32),
-            "listed_rows": xp.empty(shape.n_rows, np.int32),
+            "listed_rows": xp.empty(padded_rows, np.int32),
             "listed_gradients": xp.empty(pairs, np.int32),
-            "histograms": self.histograms,
-            "gains": xp.empty(gains, np.float32) if shape.policy == OBLIVIOUS else None,
-            "level_gains": xp.empty(gains[1:], np.float32),
+            "leaf_step": xp.empty((shape.max_leaves, 2), np.int32),
+            "leaf_stretch": xp.empty((shape.max_leaves, 2), np.int32),
+            "listings": xp.empty((shape.max_leaves, 4), np.int32),
+            "surplus": xp.zeros(shape.max_leaves, np.int32),
             "priorities": xp.empty(state.queue.queue_node.shape[1], np.uint64),
-            "bucket_rows": xp.zeros(SAMPLING_BUCKETS, np.int32),
+            "bucket_rows": xp.zeros(SAMPLING_BUCKETS, np.int32) if by_gradient else None,
             "chances": xp.empty(SAMPLING_BUCKETS) if by_gradient else None,
             "blocks_done": xp.zeros(1, np.uint32),
         }
-        if not self._peers.is_alone:
-            self._arguments |= {
-                "fresh": xp.empty((shape.batch_pairs, *cells[1:]), np.int64),
-                "slot_size": self.histograms[0].size,
-                "all_leaf_rows": xp.empty(shape.max_leaves, np.int32),
-            }
         bundles: tuple[Any, ...] = (shape, *state[state._fields.index("penalties") :])
         for bundle in bundles:
             self._arguments |= bundle._asdict()
         if shape.n_tree_columns == shape.n_columns:
             self._transpose_bins()
 
+    def _allocate_for_scoring(self, state: GrowerState, width: int) -> dict[str, Array | None]:
+        xp, shape = self._backend.xp, self._shape
+        batches = [batch for batches in state.passes for batch in batches]
+        n_built = max(batch.n_segments for batch in batches)
+        n_kept = max(
+            1 if its.is_root else 2 * (its.first_pair + its.n_pairs) for its in batches if its.keeps
+        )
+        if shape.policy == LEAFWISE and batches[-1].keeps:
+            n_kept = shape.max_leaves
+        cells, gains = (
+            (shape.n_planes, shape.n_tree_columns, BINS, 2),
+            (shape.n_tree_columns, width),
+        )
+        is_oblivious = shape.policy == OBLIVIOUS
+        stores_gains = is_oblivious and self._pair_shares(shape.batch_pairs) > 1
+        return {
+            "built": xp.zeros((n_built, *cells), np.int64),
+            "kept": xp.empty((n_kept, *cells), np.int64),
+            "gains": xp.empty((2 * shape.batch_pairs, *gains), np.float32)
+            if stores_gains
+            else None,
+            "level_gains": xp.empty(gains, np.float32) if is_oblivious else None,
+            "column_blocks_done": xp.zeros(gains[0], np.uint32) if stores_gains else None,
+        }
+
     def _launch(
         self, file: str, kernel: str, grid: tuple[int, ...], batch: Batch | None = None, **own: Any
     ) -> None:
-        if batch is not None:
-            own = vars(batch) | own
-            own["first_segment"] = batch.first_pair * batch.segments_per_pair
-            own["n_segments"] = batch.n_pairs * batch.segments_per_pair
         threads, shared_bytes = own.pop("threads", THREADS), own.pop("shared_bytes", 0)
         module = self._backend.module(file, **self._variants.get(file, {}))
-        module.launch(kernel, grid, threads, self._arguments | own, shared_bytes)
+        if kernel not in self._checked:
+            self._checked[kernel] = module.check(kernel, self._arguments)
+        own = own if batch is None else vars(batch) | own
+        module.launch(kernel, grid, threads, own, shared_bytes, self._checked[kernel])
 
     def _row_blocks(self, sharing: int = 1) -> int:
         return self._backend.streaming_blocks(self._shape.n_rows, sharing=sharing)
@@ -125,19 +148,15 @@ class CudaTreeKernels:
             self._launch(*kernel, (1,), None, plans=True, n_rows=0, **arguments)
 
     def build_histograms(self, batch: Batch) -> None:
-        if batch.is_root:
-            self.histograms.fill(0)  # one launch for all the passes that subtract
-        elif not batch.subtracts:
-            self.histograms[: batch.n_children].fill(0)
-        rows: dict[str, Any] = {"listed_rows": None}
-        if self._is_sampled or not batch.is_root:
+        is_listed = self._is_sampled or not batch.is_root
+        if self._is_sampled and batch.is_root:
             self._launch(
-                "routing.cu", "list_rows", (blocks_for(self._shape.n_rows, THREADS * 8),), batch
+                "routing.cu", "list_sample", (blocks_for(self._shape.n_rows, ROUTED_ROWS),)
             )
-            rows = {"gradients": self._arguments["listed_gradients"]}
         # One block fills a multiprocessor. Wide data takes a few waves, which evens out the last.
         tiles = self._groups * self._shape.n_planes
         shares = max(1, self._backend.multiprocessors * (1 if tiles <= 8 else 4) // tiles)
+        listed = {"gradients": self._arguments["listed_gradients"]}
         self._launch(
             "histograms.cu",
             "build_histograms",
@@ -146,55 +165,39 @@ class CudaTreeKernels:
             threads=1024,
             shared_bytes=HISTOGRAM_SHARED_BYTES,
             min_share=MIN_HISTOGRAM_SHARE,
-            **rows,
+            **(listed if is_listed else {"listed_rows": None}),
         )
         if not self._peers.is_alone:
-            self._add_histograms(batch)
+            self._peers.add(self._arguments["built"][: batch.n_segments])
 
-    def _add_histograms(self, batch: Batch) -> None:
-        if not batch.subtracts:
-            self._peers.add(self.histograms[: batch.n_children])
-            return
-        # Only the device knows which slots are fresh, and a collective needs a fixed address.
-        grid = (self._groups * self._shape.n_planes, batch.n_pairs)
-        self._launch("histograms.cu", "copy_fresh_slots", grid, batch, is_back=False)
-        self._peers.add(self._arguments["fresh"][: batch.n_pairs])
-        self._launch("histograms.cu", "copy_fresh_slots", grid, batch, is_back=True)
+    def _pair_shares(self, n_pairs: int) -> int:
+        """How many blocks share a column's pairs. Wide data has blocks enough without."""
+        if n_pairs <= SERIAL_PAIRS:
+            return 1
+        resident = SCORING_BLOCKS * self._backend.multiprocessors
+        return max(1, min(n_pairs, resident // self._shape.n_tree_columns))
 
-    def score_splits(self, batch: Batch) -> None:
-        grid = (blocks_for(self._shape.n_tree_columns, 8), batch.n_children)
-        self._launch("scoring.cu", "score_splits", grid, batch)
-
-    def choose_splits(self, batch: Batch) -> None:
-        if self._shape.policy == OBLIVIOUS:
-            grid = (blocks_for(self._shape.n_tree_columns * self._width, THREADS),)
-            self._launch("choosing.cu", "choose_level_split", grid, batch)
-        elif batch.is_last:
-            kernel = (
-                "choose_node_splits" if self._shape.policy == DEPTHWISE else "choose_best_splits"
-            )
-            self._launch("choosing.cu", kernel, (1,), batch)
+    def find_splits(self, batch: Batch) -> None:
+        grid = (self._shape.n_tree_columns, self._pair_shares(batch.n_pairs))
+        self._launch("splits.cu", "find_splits", grid, batch)
 
     def route(self, is_root: bool, next_batch: Batch | None) -> None:
-        plans = next_batch is not None
-        subtracts = next_batch is not None and next_batch.subtracts
-        grid = (self._backend.streaming_blocks(self._shape.n_rows, THREADS * 8),)
-        self._launch("routing.cu", "route", grid, is_root=is_root, plans=plans, subtracts=subtracts)
-        if subtracts and not self._peers.is_alone:
-            self._arguments["all_leaf_rows"][...] = self._arguments["leaf_rows"]
-            self._peers.add(self._arguments["all_leaf_rows"])
-            self._launch("routing.cu", "agree_on_pass", (1,))
+        bins, leaf = self._arguments["bins"], self._arguments["leaf"]
+        if next_batch is None:
+            self.follow(bins, leaf, None, is_root)
+            return
+        if next_batch.subtracts:
+            self._peers.add(self._arguments["surplus"])  # so that all list the same child
+        grid, subtracts = (blocks_for(len(leaf), ROUTED_ROWS),), next_batch.subtracts
+        self._launch("routing.cu", "route_and_list", grid, is_root=is_root, subtracts=subtracts)
 
     def follow(self, bins: Array, leaf: Array, moved: Array | None, is_root: bool) -> None:
         rows = {"bins": bins, "padded_rows": len(leaf), "leaf": leaf, "moved": moved}
-        grid = (self._backend.streaming_blocks(len(leaf), THREADS * 8),)
-        self._launch(
-            "routing.cu", "route", grid, is_root=is_root, plans=False, subtracts=False, **rows
-        )
+        grid = (blocks_for(len(leaf), ROUTED_ROWS),)
+        self._launch("routing.cu", "route", grid, is_root=is_root, **rows)
 
     def sum_leaves(self, derivatives: Array) -> None:
         shape, leaf_sums = self._shape, self._arguments["leaf_sums"]
-        leaf_sums.fill(0)
         copies = min(32, max(1, LEAF_SUM_CELLS >> (shape.max_leaves - 1).bit_length()))
         # Few blocks, since each ends with an atomic add per leaf.
         blocks = self._backend.streaming_blocks(shape.n_rows, 2048, sharing=2 * len(leaf_sums))
