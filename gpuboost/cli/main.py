@@ -1,6 +1,7 @@
 """Parses the command line, and turns every expected failure into one line."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -62,7 +63,9 @@ def run() -> NoReturn:
     # `docker stop` sends SIGTERM, which would otherwise leave a half-written draft behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    gc.freeze()  # modules last until exit, and searching them for cycles takes half a second
     status = main()
+    gc.freeze()
     if status == PIPE_CLOSED:  # or Python's last flush would complain
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     raise SystemExit(status)

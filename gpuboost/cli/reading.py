@@ -1,8 +1,9 @@
 """A CSV, TSV or Parquet file as Arrow tables."""
 
+import functools
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from gpuboost.cli.spelling import Spelling
 
 BATCH_CELLS = 2_000_000
+SAMPLED_ROWS = 2048
 STREAMING_MEMORY = "512MB"
 LENIENT = {"strict_mode": False, "null_padding": True, "parallel": False}
 """Padding in parallel would refuse line breaks inside quotes."""
@@ -44,18 +46,41 @@ def read_table(path: Path, spelling: Spelling) -> pa.Table:
     with _opening(path):
         if is_parquet(path):
             return _named_columns(pq.ParquetFile(path).read())
-        # Types are judged on every row, or a late 1.5 among integers would be rounded. Dates are
-        # no candidate, since DuckDB would guess the order of day and month in silence.
+        # Dates are no candidate, since DuckDB would guess the order of day and month in silence.
         candidates = ["BIGINT", "DOUBLE"] if spelling.has_plain_numbers else []
-        csv = _read_csv(
+        read = functools.partial(
+            _read_csv,
             connect(),
             path,
             spelling,
-            sample_size=-1,
             auto_type_candidates=[*candidates, "VARCHAR"],
             nullstr=["", *spelling.missing],
         )
-        return _named_columns(pa.table(csv))
+        table = _read_as_sampled(read)
+        # Judging types on every row takes several times as long, and only one thread.
+        return _named_columns(pa.table(read(sample_size=-1)) if table is None else table)
+
+
+def _read_as_sampled(read: Callable[..., duckdb.DuckDBPyRelation]) -> pa.Table | None:
+    """The table in the types of its first rows, or None if a later row does not fit them."""
+    try:
+        sampled = read(sample_size=SAMPLED_ROWS)
+        is_whole = [kind == "BIGINT" for kind in sampled.types]
+        # Integers are read as text, as DuckDB would round a late 1.5 and drop the zeros of 007.
+        types = ["DOUBLE" if kind == "DOUBLE" else "VARCHAR" for kind in sampled.types]
+        table = pa.table(read(sample_size=SAMPLED_ROWS, types=types))
+        for place, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+            if is_whole[place]:
+                table = table.set_column(place, name, numbers := column.cast(pa.int64()))
+                if not numbers.cast(column.type).equals(column):
+                    return None
+            elif column[:SAMPLED_ROWS].null_count == SAMPLED_ROWS and column.null_count < len(
+                table
+            ):
+                return None
+    except (duckdb.Error, pa.ArrowInvalid):
+        return None
+    return table
 
 
 def read_batches(path: Path, spelling: Spelling) -> Iterator[pa.Table]:

@@ -186,3 +186,12 @@ def test_other_kinds_of_column(spelling, kind, train, gpuboost):
 @pytest.mark.parametrize(("content", "cause"), [("", "empty"), (HEADER + "\n", "no rows")])
 def test_no_rows(content, cause, train):
     train(write(content)).refused(cause)
+
+
+def test_late_codes_keep_their_leading_zeros(train, gpuboost):
+    write("x,y\n" + "7,0\n8,0\n" * 15_000 + "007,100\n" * 2)
+    flags = ("--task", "regression", "--holdout", 0, "--categorical-features", "x")
+    train("data.csv", *flags, target="y").succeeded()
+    write("x\n7\n007\n")
+    plain, padded = gpuboost("predict", "model", "data.csv").column("prediction")
+    assert plain < 1 < 50 < padded
