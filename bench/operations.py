@@ -91,7 +91,8 @@ def time_model_file(trial: Trial) -> Iterator[Metrics]:
         save, load = partial(library.save, shared_model(trial), path), partial(library.load, path)
         save()
         yield {"loss": trial.held_out_loss(load())}
-        yield timed(trial.case, save if trial.case.operation is Operation.SAVE else load)
+        work = save if trial.case.operation is Operation.SAVE else load
+        yield {"seconds": timed(trial.case, work, MIN_PREDICT_SECONDS)["seconds"]}
 
 
 def time_command(trial: Trial) -> Iterator[Metrics]:

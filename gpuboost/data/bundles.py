@@ -150,7 +150,23 @@ def _find_members(matrix: scipy.sparse.csc_array, features: np.ndarray, max_bin:
 
 def find_entries(own: scipy.sparse.csc_array, members: Members) -> Entries:
     """`own` has a column for each member."""
-    member = np.repeat(np.arange(own.shape[1], dtype=np.int32), np.diff(own.indptr))
+    # A run of equal values in a column is looked up once. A one-hot column is a single run.
+    is_first = np.ones(own.nnz + 1, bool)
+    is_first[1:-1] = own.data[1:] != own.data[:-1]
+    is_first[own.indptr] = True
+    bounds = np.flatnonzero(is_first)
+    first_run, lengths = np.searchsorted(bounds, own.indptr), np.diff(bounds)
+    member = np.repeat(np.arange(own.shape[1], dtype=np.int32), np.diff(first_run))
+    cell, is_kept = _find_cells(own.data[bounds[:-1]], member, members)
+    start = np.append(0, np.cumsum(lengths * is_kept))[first_run]
+    rows = own.indices if is_kept.all() else own.indices[np.repeat(is_kept, lengths)]
+    return Entries(start, rows, np.repeat(cell, lengths * is_kept))
+
+
+def _find_cells(
+    values: np.ndarray, member: np.ndarray, members: Members
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's bin from its member's first, and whether it is outside the zero bin."""
     # A binary search for every entry at once, each among its own feature's edges.
     first, n_edges = (
         members.first_edge.astype(np.int32)[member],
@@ -159,17 +175,16 @@ def find_entries(own: scipy.sparse.csc_array, members: Members) -> Entries:
     below, edges = np.zeros(len(member), np.int16), np.append(members.edges, 0)
     for bit in reversed(range(int(members.n_edges.max(initial=0)).bit_length())):
         probe = below + np.int16(1 << bit)
-        is_above = (probe <= n_edges) & (own.data > edges.take(first + probe - 1, mode="clip"))
+        is_above = (probe <= n_edges) & (values > edges.take(first + probe - 1, mode="clip"))
         below = np.where(is_above, probe, below)
     n_negative, has_missing = (
         members.n_negative.astype(np.int16)[member],
         members.has_missing[member],
     )
-    is_missing, n_positive = np.isnan(own.data), n_edges - n_negative
+    is_missing, n_positive = np.isnan(values), n_edges - n_negative
     cell = np.where(below > n_negative, below - n_negative - 1, n_positive + has_missing + below)
     is_kept = np.where(is_missing, has_missing, below != n_negative)
-    start = np.searchsorted(member[is_kept], np.arange(own.shape[1] + 1))
-    return Entries(start, own.indices[is_kept], np.where(is_missing, n_positive, cell)[is_kept])
+    return np.where(is_missing, n_positive, cell), is_kept
 
 
 def _pack(entries: Entries, members: Iterable[int], n_cells: np.ndarray, n_rows: int) -> np.ndarray:
@@ -181,9 +196,10 @@ def _pack(entries: Entries, members: Iterable[int], n_cells: np.ndarray, n_rows:
     room = np.zeros(0, int)
     chosen, bundle = [], 0
     for member in members:
-        rows, size = entries.rows_of(member), n_cells[member]
+        # NumPy would otherwise widen the rows again for each use as an index.
+        rows, size = entries.rows_of(member).astype(np.intp), n_cells[member]
         byte, bit = bundle // 8, 1 << bundle % 8
-        if not (len(room) and room[bundle] >= size and not (taken[rows, byte] & bit).any()):
+        if not (len(room) and room[bundle] >= size and not (taken[:, byte][rows] & bit).any()):
             clashes = np.bitwise_or.reduce(taken.view(np.uint64)[rows], axis=0).view(np.uint8)
             fits = (np.unpackbits(clashes, count=len(room), bitorder="little") == 0) & (
                 room >= size
@@ -193,7 +209,7 @@ def _pack(entries: Entries, members: Iterable[int], n_cells: np.ndarray, n_rows:
                 room = np.append(room, BINS - 1)
             if bundle == 8 * taken.shape[1]:
                 taken = np.hstack([taken, np.zeros_like(taken)])
-        taken[rows, bundle // 8] |= 1 << bundle % 8
+        taken[:, bundle // 8][rows] |= 1 << bundle % 8
         room[bundle] -= size
         chosen.append(bundle)
     return np.array(chosen, int)

@@ -44,11 +44,12 @@ def find_edges(
     n_value_bins, n_columns = max_bin - 1, len(sources[1])
     rows = _sample_rows(backend, share, weight)
     (few_values, has_missing), read_sample = _scan(backend, sources, share, rows, n_value_bins)
-    edges = np.full((n_columns, BINS), np.inf)
     median, n_distinct = np.empty(n_columns), np.full(n_columns, n_value_bins + 1)
-    for column, values in few_values.items():
-        n_distinct[column] = len(values)
-        edges[column, : max(0, len(values) - 1)] = midpoints(values[:-1], values[1:])
+    few = np.fromiter(few_values, int)
+    n_distinct[few] = [len(values) for values in few_values.values()]
+    edges = np.full((n_columns, BINS), np.inf)
+    edges[few] = _edges_between(list(few_values.values()), n_distinct[few])
+    has_many = n_distinct > n_value_bins
 
     step = max(1, SORTED_VALUES // len(rows))
     for first in range(0, n_columns, step):
@@ -56,18 +57,24 @@ def find_edges(
         ordered = backend.xp.array(read_sample(columns), order="C")
         ordered.sort(axis=1)
         below, above, median[columns] = _find_quantiles(backend, ordered, n_value_bins)
-        quantiles = midpoints(below, above)
         # Plain quantiles will do unless one value spans a bin, or the last bin would be empty.
         is_tied: Array = ~(below[:, :-1] < below[:, 1:]).all(axis=1)
         is_tied |= ~(below[:, -1:] < above[:, -1:]).all(axis=1)
-        for column in range(len(ordered)):
-            if first + column in few_values:
-                continue
-            found = quantiles[column]
-            if is_tied[column]:
-                found = _edges_around_ties(backend.to_host(ordered[column]), n_value_bins)
+        plain = np.flatnonzero(has_many[columns] & ~is_tied)
+        edges[first + plain, : n_value_bins - 1] = midpoints(below[plain], above[plain])
+        for column in np.flatnonzero(has_many[columns] & is_tied).tolist():
+            found = _edges_around_ties(backend.to_host(ordered[column]), n_value_bins)
             edges[first + column, : len(found)] = found
     return ColumnEdges(edges, has_missing, median, n_distinct)
+
+
+def _edges_between(columns: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """A row of edges for each column of ascending values."""
+    values, place = np.concatenate([[], *columns]), np.arange(BINS)
+    is_last = (place == counts[:, None] - 1)[place < counts[:, None]]
+    edges = np.full((len(columns), BINS), np.inf)
+    edges[place < counts[:, None] - 1] = midpoints(values[:-1], values[1:])[~is_last[:-1]]
+    return edges
 
 
 def midpoints(below: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -127,10 +134,13 @@ def _survey(backend: Backend, table: Table, n_value_bins: int) -> Survey:
     for _, chunk in backend.chunks(table):
         backend.collect_distinct(chunk, distinct)
     slots, n_distinct, has_missing = map(backend.to_host, distinct)
-    few_values = {}
-    for column in np.flatnonzero(n_distinct <= n_value_bins).tolist():
-        bits = slots[column, slots[column] != EMPTY_SLOT]
-        few_values[column] = np.sort(bits.astype(f"i{table.dtype.itemsize}").view(table.dtype))
+    few = np.flatnonzero(n_distinct <= n_value_bins)
+    slots = slots[few]
+    values = slots.astype(f"i{table.dtype.itemsize}").view(table.dtype)
+    values = np.sort(np.where(slots == EMPTY_SLOT, np.inf, values))
+    few_values = {
+        column: its[: n_distinct[column]] for column, its in zip(few.tolist(), values, strict=True)
+    }
     return Survey(few_values, has_missing.astype(bool))
 
 
@@ -172,8 +182,11 @@ def _find_quantiles(
 
 
 def _edges_around_ties(ordered: np.ndarray, n_value_bins: int) -> np.ndarray:
-    values, counts = np.unique(ordered[~np.isnan(ordered)], return_counts=True)
-    return edges_from_counts(values, counts, n_value_bins)
+    present = ordered[~np.isnan(ordered)]
+    is_first = np.ones(len(present), bool)
+    is_first[1:] = present[1:] != present[:-1]
+    starts = np.flatnonzero(is_first)
+    return edges_from_counts(present[starts], np.diff(starts, append=len(present)), n_value_bins)
 
 
 def edges_from_counts(values: np.ndarray, counts: np.ndarray, n_value_bins: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.kernels.layout import MAX_PATH_PLAYERS, Paths
+from gpuboost.kernels.layout import MAX_PATH_PLAYERS, MIN_EXPONENT, Paths
 from gpuboost.model.forest import Forest, members_of, offsets, stretches
 from gpuboost.model.split_bins import ALL_GO_LEFT, Tests
 
@@ -48,6 +48,8 @@ def build_paths(forest: Forest, tests: Tests, columns: np.ndarray) -> tuple[Path
     for count in range(1, n_points + 1):
         points, weights = np.polynomial.legendre.leggauss(count)
         quadrature[count, :count] = np.column_stack([points + 1, weights]) / 2
+    # No expected value passes this, and a SHAP value is a mean difference of two.
+    reach = np.maximum.reduceat(np.abs(forest.leaf_values), forest.leaf_start[:-1]).sum(axis=0)
     paths = Paths(
         offsets(n_players),
         forest.leaf_values[leaf],
@@ -56,6 +58,7 @@ def build_paths(forest: Forest, tests: Tests, columns: np.ndarray) -> tuple[Path
         np.append(starts, len(order)),
         np.column_stack([steps.test, steps.side])[order].astype(np.uint32),
         quadrature,
+        np.ldexp(1.0, np.maximum(np.frexp(reach)[1], MIN_EXPONENT) - 61),
     )
     return paths, (weight[:, None] * forest.leaf_values).sum(axis=0)
 

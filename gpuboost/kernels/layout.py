@@ -218,6 +218,7 @@ class Paths(NamedTuple):
     player_start: Array  # int64 (players + 1,): its steps
     steps: Array  # uint32 (steps, 2): a test packed as in `NodeTests`, and 1 if the path goes right
     quadrature: Array  # float64 (n + 1, n, 2): row q has the q Gauss-Legendre points and weights
+    shap_step: Array  # float64 (outputs,): no result is more than 2^62 of these
 
 
 class GrowerShape(NamedTuple):

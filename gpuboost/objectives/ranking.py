@@ -27,9 +27,9 @@ def normalised_gains(backend: Backend, rows: Rows, n_places: int) -> Array:
     query_start, row_query = map(backend.to_host, rows.queries[:2])
     gains = np.exp2(backend.to_host(rows.target[0])) - 1
     place = np.minimum(np.arange(rows.n_rows) - query_start[row_query], n_places)
-    best = np.bincount(
-        row_query, gains[np.lexsort((-gains, row_query))] * discounts(n_places)[place]
-    )
+    order = backend.xp.empty(rows.n_rows, np.int32)
+    backend.order_queries(rows.target[0], rows.queries, order)
+    best = np.bincount(row_query, gains[backend.to_host(order)] * discounts(n_places)[place])
     return backend.xp.asarray(gains / np.where(best > 0, best, 1.0)[row_query])
 
 

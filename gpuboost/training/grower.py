@@ -65,6 +65,8 @@ class Grower:
             len(derivatives) // 2,
         )
         self._passes = plan_passes(shape)
+        stages = ("histograms", "find splits", "route")
+        self._ranges = {name: nvtx.annotate(name, domain="gpuboost") for name in stages}
         self._followers: list[Follower] = []
         self._sketch = (
             xp.empty((2 * shape.n_searched, shape.n_rows))
@@ -136,11 +138,11 @@ class Grower:
 
     def _make_pass(self, batches: Sequence[Batch], next_batch: Batch | None) -> None:
         for batch in batches:
-            with nvtx.annotate("histograms", domain="gpuboost"):
+            with self._ranges["histograms"]:
                 self.kernels.build_histograms(batch)
-            with nvtx.annotate("find splits", domain="gpuboost"):
+            with self._ranges["find splits"]:
                 self.kernels.find_splits(batch)
-        with nvtx.annotate("route", domain="gpuboost"):
+        with self._ranges["route"]:
             self.kernels.route(batches[0].is_root, next_batch)
             for follower in self._followers:
                 self.kernels.follow(*follower, batches[0].is_root)

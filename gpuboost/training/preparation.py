@@ -15,7 +15,7 @@ from gpuboost.data.share import Share
 from gpuboost.data.splits import Splits, join_splits, no_splits
 from gpuboost.data.tables import MatrixTable
 from gpuboost.data.target_statistics import Encoded
-from gpuboost.hashing import Purpose, key_for, uniform
+from gpuboost.hashing import Purpose, key_for, uniform_rows
 from gpuboost.kernels.layout import Queries
 
 MAX_ENCODING_BINS = 64
@@ -61,7 +61,10 @@ def order_by_query(
     Within a query the order is random, since ties in score are broken by it.
     """
     key = key_for(seed, Purpose.QUERY_ORDER)
-    order = np.lexsort((uniform(np, key, share.list_numbers().astype(np.uint64))[0], query))
+    by_query, within = np.argsort(query, kind="stable"), backend.xp.empty(len(query), np.int32)
+    draws = uniform_rows(backend, key, len(query), share.list_numbers()[by_query])
+    backend.order_queries(-draws, find_queries(backend, query[by_query]), within)
+    order = by_query[backend.to_host(within)]
     if share.numbers is None:
         return order, share
     own_sizes = np.bincount(query, minlength=count_queries(backend, query))

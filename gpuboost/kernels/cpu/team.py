@@ -24,7 +24,10 @@ class Team:
         self._errors: list[BaseException] = []
 
     def count_shares(self, nanoseconds: float) -> int:
-        return max(1, min(self.n_threads, int(nanoseconds / MIN_NANOSECONDS_PER_SHARE)))
+        # Called forty times a round, where `min` and `max` would show.
+        if nanoseconds >= self.n_threads * MIN_NANOSECONDS_PER_SHARE:
+            return self.n_threads
+        return int(nanoseconds / MIN_NANOSECONDS_PER_SHARE) or 1
 
     def run(self, kernel: Callable[..., None], nanoseconds: float, *arguments: Any) -> int:
         """Run a `forking.shared` kernel in `count_shares(nanoseconds)` shares, and return that."""

@@ -40,6 +40,7 @@ class CpuTreeKernels:
     def __init__(self, team: Team, peers: Peers, state: GrowerState) -> None:
         self._team, self._peers, self._state = team, peers, state
         self._tree_columns = np.arange(state.shape.n_tree_columns, dtype=np.int32)
+        self._frontier = range(0)  # its splits
         self._allocate_for_rows()
         self._allocate_for_histograms()
         self._allocate_for_scoring()
@@ -128,6 +129,7 @@ class CpuTreeKernels:
         self._layout = scoring.ColumnLayout(
             _offsets(n_bins), _offsets(n_candidates), self._is_plain[columns], runs
         )
+        self._scoring_work = 1.5 * int(n_candidates.sum()) * state.shape.n_planes  # for a node
         signs = state.restrictions.candidate_sign
         self._signs = signs[columns][self._is_real[columns]] if signs.size else None
 
@@ -167,19 +169,17 @@ class CpuTreeKernels:
         self._team.run(gradients.quantize, 0.6 * packed.size, *arguments, state.row_numbers, packed)
         if shape.subsample < 1:
             self._sample = self._all_rows[: routing.list_sample(self._gradients, self._all_rows)]
+        self._frontier = range(0)
         self._by_leaf.fill(0)
         self._partition.leaf_rows[0] = self._partition.n_listed[0] = len(self._sample)
 
-    def _frontier(self) -> range:
-        return range(self._state.frontier.frontier_start[0], self._state.tree.n_splits[0])
-
     def build_histograms(self, batch: Batch) -> None:
-        if not batch.is_root and batch.first_pair >= len(self._frontier()):
+        if not batch.is_root and batch.first_pair >= len(self._frontier):
             return
         if self._peers.is_alone:
             self._build_own(batch)
             return
-        splits = self._frontier()[batch.first_pair :][: batch.n_pairs]
+        splits = self._frontier[batch.first_pair :][: batch.n_pairs]
         first_slot = splits.start + 1 if batch.subtracts else 0
         n_slots = 1 if batch.is_root else len(splits) * batch.segments_per_pair
         built = self.histograms[first_slot : first_slot + n_slots]
@@ -227,11 +227,11 @@ class CpuTreeKernels:
             self._choose_splits(batch)
 
     def _score_splits(self, batch: Batch) -> None:
-        state, splits = self._state, self._frontier()[batch.first_pair :][: batch.n_pairs]
+        state, splits = self._state, self._frontier[batch.first_pair :][: batch.n_pairs]
         n_children = 1 if batch.is_root else 2 * len(splits)
         self._team.run(
             scoring.score_splits,
-            1.5 * n_children * self._layout.first_candidate[-1] * state.shape.n_planes,
+            n_children * self._scoring_work,
             splits.start,
             n_children,
             batch.is_root,
@@ -250,8 +250,8 @@ class CpuTreeKernels:
         )
 
     def _choose_splits(self, batch: Batch) -> None:
-        state, shape, splits = self._state, self._state.shape, self._frontier()
-        arguments = (self._scratch.keys, state.search.gain_step[0], self._judge, state.tree)
+        state, shape, splits = self._state, self._state.shape, self._frontier
+        arguments = (self._scratch.keys, state.search.gain_step.item(), self._judge, state.tree)
         children = (0, 1) if batch.is_root else (2 * splits.start + 1, 2 * splits.stop + 1)
         if shape.policy == OBLIVIOUS:
             choosing.choose_level_split(*arguments)
@@ -261,9 +261,10 @@ class CpuTreeKernels:
             limits = (shape.max_depth, shape.batch_pairs)
             choosing.choose_best_splits(*arguments, *children, state.frontier, state.queue, *limits)
         state.frontier.frontier_start[0] = splits.stop
+        self._frontier = range(splits.stop, state.tree.n_splits.item())
 
     def route(self, is_root: bool, next_batch: Batch | None) -> None:
-        state, splits = self._state, self._frontier()
+        state, splits = self._state, self._frontier
         self.follow(state.bins, state.leaf, None, is_root)
         if next_batch is not None and splits:
             self._team.run(
@@ -295,7 +296,7 @@ class CpuTreeKernels:
             segment_leaf[pairs], n_listed[pairs] = built, own_rows[side, pairs]
 
     def follow(self, bins: Array, leaf: Array, moved: Array | None, is_root: bool) -> None:
-        state, splits = self._state, self._frontier()
+        state, splits = self._state, self._frontier
         work = len(leaf) * (0.1 if self._tests is None else min(1.0, 0.05 * len(splits)))
         tests = (state.candidates, NOT_MOVED if moved is None else moved, state.tree, splits.start)
         self._team.run(routing.route, work, bins, leaf, is_root, *tests, self._tests)
@@ -329,7 +330,7 @@ class CpuTreeKernels:
             *shrinkage, penalties.max_step, rate, is_refit, signs, state.tree, state.settling
         )
         if signs.size:
-            leaves.restate_bounds(self._frontier().stop + 1, state.settling.ranges, state.search)
+            leaves.restate_bounds(self._frontier.stop + 1, state.settling.ranges, state.search)
 
     def add_leaves(self, leaf: Array, scores: Array) -> None:
         self._team.run(

@@ -332,13 +332,23 @@ class CudaBackend:
     def explain_paths(
         self, bins: Array, n_rows: int, paths: Paths, n_columns: int, with_pairs: bool, out: Array
     ) -> None:
-        sizes = {
-            "n_paths": len(paths.path_values),
+        n_paths, n_outputs = paths.path_values.shape
+        arguments = paths._asdict() | {
+            "n_paths": n_paths,
             "n_points": paths.quadrature.shape[1],
             "n_columns": n_columns,
+            "with_pairs": with_pairs,
+            "bins": bins,
+            "padded_rows": bins.shape[1],
         }
-        rows = {"bins": bins, "padded_rows": bins.shape[1], "n_rows": n_rows, "out": out}
-        grid = (blocks_for(n_rows, 64), out.shape[1])
-        self.module("shap.cu").launch(
-            "explain_paths", grid, 64, paths._asdict() | sizes | rows | {"with_pairs": with_pairs}
-        )
+        piece_rows = rows_per_chunk(8 * len(out) * n_outputs, DEVICE_CHUNK_BYTES)
+        for first_row in range(0, n_rows, piece_rows):
+            piece = out[..., first_row : first_row + piece_rows]
+            sums = self.xp.zeros(piece.shape, np.int64)
+            arguments |= {"first_row": first_row, "n_rows": piece.shape[2], "out": sums}
+            row_blocks = blocks_for(piece.shape[2], 128)
+            # Several waves of blocks, so that the last leaves little of the GPU idle.
+            shares = blocks_for(64 * self.multiprocessors, row_blocks * n_outputs)
+            grid = (row_blocks, n_outputs, min(shares, blocks_for(n_paths, 16)))
+            self.module("shap.cu").launch("explain_paths", grid, 128, arguments)
+            piece += sums * paths.shap_step[:, None]
