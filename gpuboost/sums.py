@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost.backend import Array, Backend
 from gpuboost.kernels.layout import MIN_EXPONENT
+from gpuboost.kernels.protocol import sum_over_workers
 
 
 def decode_sum(largest: int, high: int, low: int) -> float:
@@ -17,16 +18,6 @@ def decode_sum(largest: int, high: int, low: int) -> float:
     if exponent > 1023:
         return float(np.int64(largest).view(np.float64))
     return float((int(high) << 31) + int(low)) * math.ldexp(1.0, exponent - 61)
-
-
-def sum_over_workers(
-    backend: Backend, values: Array, largest: Array, totals: Array, absolute: bool = False
-) -> None:
-    """Fill the zeroed `largest` and `totals` from every worker's rows, in the same units."""
-    backend.find_largest(values, largest)
-    backend.peers.maximum(largest)
-    backend.sum_fixed_point(values, largest, totals, absolute)
-    backend.peers.add(totals)
 
 
 def least_value(backend: Backend, values: Array) -> float:

@@ -45,8 +45,10 @@ class TreeKernels(Protocol):
         """Project the gradients on random signs, and average the Hessians."""
 
     def start_tree(self, derivatives: Array, largest: Array, totals: Array) -> None:
-        """Draw the tree's rows and columns, turn `derivatives` into fixed point, and set
-        `Search`."""
+        """Draw the tree's rows and columns, turn `derivatives` into fixed point, and set `Search`.
+
+        Fills the zeroed `largest` and `totals` as an absolute `sum_over_workers` would.
+        """
 
     def build_histograms(self, batch: Batch) -> None:
         """Sum gradients by column and bin for the batch's children that are built from rows."""
@@ -201,3 +203,13 @@ class Backend(Protocol):
         `with_pairs`, `out` is (columns * columns, outputs, rows), and gets half of each
         interaction at (i, j) for i < j, and the whole SHAP values at (i, i).
         """
+
+
+def sum_over_workers(
+    backend: Backend, values: Array, largest: Array, totals: Array, absolute: bool = False
+) -> None:
+    """Fill the zeroed `largest` and `totals` from every worker's rows, in the same units."""
+    backend.find_largest(values, largest)
+    backend.peers.maximum(largest)
+    backend.sum_fixed_point(values, largest, totals, absolute)
+    backend.peers.add(totals)

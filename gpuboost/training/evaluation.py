@@ -10,10 +10,11 @@ from gpuboost.data.batches import Batches, pieces_of
 from gpuboost.data.frames import Frame
 from gpuboost.data.rows import Rows
 from gpuboost.kernels.layout import carve
+from gpuboost.kernels.protocol import sum_over_workers
 from gpuboost.metrics.base import Metric
 from gpuboost.model.model import Model
 from gpuboost.model.prediction import Predictor
-from gpuboost.sums import decode_sum, sum_over_workers, total_weight
+from gpuboost.sums import decode_sum, total_weight
 from gpuboost.training.journal import Journal
 from gpuboost.training.preparation import Examples, find_queries
 

@@ -23,7 +23,7 @@ from gpuboost.kernels.layout import (
     carve,
     leaf_dtype,
 )
-from gpuboost.sums import sum_over_workers
+from gpuboost.kernels.protocol import sum_over_workers
 from gpuboost.training.planning import plan_passes, plan_shape, state_layouts
 from gpuboost.training.settings import Settings
 
@@ -109,16 +109,13 @@ class Grower:
         """Make every pass that is sure to be needed: all of them, unless growth is leaf-wise."""
         with nvtx.annotate("quantize", domain="gpuboost"):
             self._zeroed.fill(0)
-            searched, sizes = (
-                self._derivatives,
-                (self.state.tree.largest, self.state.settling.totals),
-            )
-            self._measure(searched, *sizes)
+            searched = self._derivatives
+            sizes = self.state.tree.largest, self.state.settling.totals
             if self._sketch is not None:
+                self._measure_derivatives()  # for the leaves, which are fitted on every output
                 xp, searched = self._backend.xp, self._sketch
                 self.kernels.sketch(self._derivatives, searched)
                 sizes = xp.zeros(len(searched), np.int64), xp.zeros((len(searched), 2), np.int64)
-                self._measure(searched, *sizes)
             self.kernels.start_tree(searched, *sizes)
         for batches, later in zip(self._passes, self._passes[1:], strict=False):
             self._make_pass(batches, later[0])
@@ -133,8 +130,9 @@ class Grower:
         """Whether the latest pass made no split. Waits for the device."""
         return bool(self.state.tree.n_splits[0] == self.state.frontier.frontier_start[0])
 
-    def _measure(self, derivatives: Array, largest: Array, totals: Array) -> None:
-        sum_over_workers(self._backend, derivatives, largest, totals, absolute=True)
+    def _measure_derivatives(self) -> None:
+        sizes = self.state.tree.largest, self.state.settling.totals
+        sum_over_workers(self._backend, self._derivatives, *sizes, absolute=True)
 
     def _make_pass(self, batches: Sequence[Batch], next_batch: Batch | None) -> None:
         for batch in batches:
@@ -158,10 +156,9 @@ class Grower:
     @nvtx.annotate("leaves", domain="gpuboost")
     def refit(self, rate: float) -> None:
         """New values for the same leaves, after the derivatives have changed."""
-        largest, totals = self.state.tree.largest, self.state.settling.totals
-        largest.fill(0)
-        totals.fill(0)
-        self.state.settling.leaf_sums.fill(0)
-        self._measure(self._derivatives, largest, totals)
+        settling = self.state.settling
+        for sums in (self.state.tree.largest, settling.totals, settling.leaf_sums):
+            sums.fill(0)
+        self._measure_derivatives()
         self.kernels.sum_leaves(self._derivatives)
         self.kernels.settle_leaves(rate, is_refit=True)

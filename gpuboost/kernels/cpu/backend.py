@@ -164,7 +164,7 @@ class CpuBackend:
         return 16 * count_cells(candidates.n_bins, n_columns)
 
     def tree_kernels(self, state: GrowerState) -> CpuTreeKernels:
-        return CpuTreeKernels(self._team, self.peers, state)
+        return CpuTreeKernels(self, self._team, state)
 
     def predict(
         self,

@@ -18,7 +18,7 @@ from gpuboost.kernels.layout import (
     GrowerState,
     padded,
 )
-from gpuboost.kernels.peers import Peers
+from gpuboost.kernels.protocol import Backend, sum_over_workers
 
 RUN_CANDIDATES = 256
 NOT_MOVED = np.empty((0, 0), np.int32)
@@ -37,8 +37,8 @@ def count_cells(n_bins: np.ndarray, n_columns: int) -> int:
 
 
 class CpuTreeKernels:
-    def __init__(self, team: Team, peers: Peers, state: GrowerState) -> None:
-        self._team, self._peers, self._state = team, peers, state
+    def __init__(self, backend: Backend, team: Team, state: GrowerState) -> None:
+        self._backend, self._team, self._peers, self._state = backend, team, backend.peers, state
         self._tree_columns = np.arange(state.shape.n_tree_columns, dtype=np.int32)
         self._frontier = range(0)  # its splits
         self._allocate_for_rows()
@@ -139,6 +139,7 @@ class CpuTreeKernels:
 
     def start_tree(self, derivatives: Array, largest: Array, totals: Array) -> None:
         state, shape, (draw, noise) = self._state, self._state.shape, self._state.lottery
+        sum_over_workers(self._backend, derivatives, largest, totals, absolute=True)
         if shape.n_tree_columns < shape.n_columns:
             gradients.draw_columns(draw, shape.n_columns, self._tree_columns)
             self._lay_out_columns()

@@ -174,6 +174,7 @@ class CudaBackend:
 
     def sum_fixed_point(self, values: Array, largest: Array, totals: Array, absolute: bool) -> None:
         arguments = {"largest": largest, "totals": totals, "absolute": absolute}
+        arguments |= {"guesses": None, "guessed_totals": None}
         self._reduce("sum_fixed_point", values, arguments)
 
     def _reduce(self, kernel: str, values: Array, arguments: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-// The growth policies: which splits a pass takes. One block does this, once all the others are done.
+// The growth policies: which splits a pass takes. One block does this, after all the others.
 #include "frontier.cuh"
 #include "keys.cuh"
 

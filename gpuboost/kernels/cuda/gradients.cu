@@ -2,8 +2,7 @@
 // `derivatives` is every output's gradients, then every output's Hessians.
 #include "draws.cuh"
 #include "steps.cuh"
-
-constexpr int THREADS = 256;
+#include "sums.cuh"
 
 // Overwrites `sketched`. With random signs, the sketch's gains are those of all the outputs on
 // average, if their Hessians are alike. `scale` is 1 / sqrt(n_searched).
@@ -34,6 +33,35 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 draw_columns(const u64* __restrict__ draw, int n_columns, int n_tree_columns, int* tree_columns) {
   if (const int place = thread_in_grid(); place < n_tree_columns)
     tree_columns[place] = shuffle(hash_of(*draw, TREE_DRAW), place, n_columns);
+}
+
+// Grid: (share of the rows, output). Raises `largest`. The sums need that, and the fixed point
+// needs the sums, which would make three passes over the rows. But their exponents seldom change
+// from one round to the next, so this pass does all three on a guess, and the later kernels redo
+// only what was guessed wrong. A guess is (the largest's exponent, the step's) for each series.
+extern "C" __global__ void __launch_bounds__(THREADS)
+survey(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, int headroom,
+       const int2* __restrict__ next_guesses, int2* __restrict__ guesses, i64* largest,
+       i64* guessed_totals, int2* __restrict__ gradients) {
+  const int output = blockIdx.y, of_hessian = gridDim.y + output;
+  const int2 guess[2] = {next_guesses[output], next_guesses[of_hessian]};
+  if (thread_in_grid() == 0) guesses[output] = guess[0], guesses[of_hessian] = guess[1];
+  const double* gradient = derivatives + i64(output) * n_rows;
+  const double* hessian = derivatives + i64(of_hessian) * n_rows;
+  gradients += output * padded_rows;
+  i64 own[6] = {};  // two maxima, then two limbs of each series
+#pragma unroll 4
+  for (i64 row = thread_in_grid(); row < n_rows; row += threads_in_grid()) {
+    const double g = gradient[row], h = hessian[row];
+    own[0] = max(own[0], magnitude_bits(g)), own[1] = max(own[1], magnitude_bits(h));
+    add_limbs(own + 2, g, guess[0].x, true), add_limbs(own + 4, h, guess[1].x, true);
+    if (!headroom)  // sampled rows have weights that are not known yet
+      gradients[row] = to_fixed_point(g * power_of_two(-guess[0].y), h * power_of_two(-guess[1].y));
+  }
+  const i64 total = block_total<2>(own);
+  const int k = threadIdx.x;
+  if (k < 2) atomicMax((u64*)largest + (k ? of_hessian : output), u64(total));
+  else if (k < 6) atomic_add(guessed_totals + 2 * (k < 4 ? output : of_hessian) + k % 2, total);
 }
 
 // How many quarter octaves a row's largest gradient lies below the largest of all.
@@ -104,7 +132,8 @@ __device__ inline float to_rule(double value, int exponent) {
 }
 
 // Grid: (share of the rows, output). A row that is not sampled gets (0, 0), and one that is gets
-// its derivatives over its chance. One extra block restates the penalties in the new units.
+// its derivatives over its chance. One extra block restates the penalties in the new units, and
+// makes the next round's guesses.
 extern "C" __global__ void __launch_bounds__(THREADS)
 quantize(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, int n_all_rows,
          int counts_rows, const i64* __restrict__ row_numbers,
@@ -112,6 +141,7 @@ quantize(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, in
          double subsample, const double* __restrict__ chances, const u64* __restrict__ draw,
          const double* __restrict__ noise, double reg_lambda, double reg_alpha, double gamma,
          double min_child_weight, i64 min_child_samples, double max_step,
+         const int2* __restrict__ guesses, int2* next_guesses, i64* guessed_totals,
          int2* __restrict__ gradients, double* steps, float* rules, i64* floors,
          double* gain_step) {
   const int output = blockIdx.y, n_searched = gridDim.y;
@@ -125,6 +155,11 @@ quantize(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, in
 
   if (blockIdx.x == gridDim.x - 1) {
     if (threadIdx.x) return;
+    for (int k = 0; k < 2; k++) {
+      const int series = k * n_searched + output;
+      next_guesses[series] = make_int2(exponent_of(largest[series]), k ? step.y : step.x);
+      guessed_totals[2 * series] = guessed_totals[2 * series + 1] = 0;
+    }
     int gain_exponent = 2 * step.x - step.y;
     for (int other = 0; other < n_searched; other++)
       gain_exponent = max(gain_exponent, 2 * exponents_of(other).x - exponents_of(other).y);
@@ -156,6 +191,8 @@ quantize(const double* __restrict__ derivatives, int n_rows, i64 padded_rows, in
   const double* hessian = derivatives + i64(n_searched + output) * n_rows;
   const double gradient_scale = power_of_two(-step.x), hessian_scale = power_of_two(-step.y);
   const bool are_finite = is_finite(largest, output, n_searched);
+  const bool was_guessed = guesses[output].y == step.x && guesses[n_searched + output].y == step.y;
+  if (was_guessed && are_finite && !headroom) return;
   const u64 key = hash_of(*draw, ROW_DRAW);
   gradients += output * padded_rows;
 #pragma unroll 4

@@ -73,7 +73,9 @@ struct Entries {
   int row_bytes, n_columns;
   const int2* gradients;  // in the list's order, or null to count the rows
 
-  __device__ int row_of(int entry) const { return listed_rows ? __ldg(listed_rows + entry) : entry; }
+  __device__ int row_of(int entry) const {
+    return listed_rows ? __ldg(listed_rows + entry) : entry;
+  }
   __device__ int2 pair_of(int entry) const {
     return gradients ? __ldg(gradients + entry) : make_int2(0, 1);
   }
@@ -184,8 +186,9 @@ build_histograms(const u8* __restrict__ bins_by_row, const int* __restrict__ lis
       const int begin = __shfl_sync(ALL_LANES, own_begin, its);
       const int end = __shfl_sync(ALL_LANES, own_end, its);
       const i64 column = (i64(chunk + its) * gridDim.z + plane) * n_tree_columns + first_column;
-      if (end - begin > DIRECT_ROWS) entries.add_through(cells, built + column * 2 * BINS, begin, end);
-      else entries.add_directly(built + column * 2 * BINS, begin, end);
+      i64* histogram = built + column * 2 * BINS;
+      if (end - begin > DIRECT_ROWS) entries.add_through(cells, histogram, begin, end);
+      else entries.add_directly(histogram, begin, end);
     }
     work_before = __shfl_sync(ALL_LANES, work_through, WARP - 1);
   }

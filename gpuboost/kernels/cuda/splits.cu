@@ -97,7 +97,8 @@ find_splits(longlong2* __restrict__ built, longlong2* __restrict__ kept, int n_p
 
   for (int own_pair = blockIdx.y; own_pair < n_pairs; own_pair += gridDim.y) {
     const int pair = first_pair + own_pair, split = growth.old_start + pair;
-    const int leaves[2] = {is_root ? 0 : POLICY == OBLIVIOUS ? pair : split_parent[split], split + 1};
+    const int left = is_root || POLICY == OBLIVIOUS ? pair : split_parent[split];
+    const int leaves[2] = {left, split + 1};
     const int built_side = subtracts ? smaller_side(surplus[pair]) : 0;
     Verdict verdicts[2][PER_THREAD] = {};
     for (int plane = 0; plane < n_planes; plane++) {

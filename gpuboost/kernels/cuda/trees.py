@@ -65,6 +65,9 @@ class CudaTreeKernels:
             "gradients": xp.empty(pairs, np.int32),
             "listed_rows": xp.empty(padded_rows, np.int32),
             "listed_gradients": xp.empty(pairs, np.int32),
+            "guesses": xp.empty((2 * shape.n_searched, 2), np.int32),
+            "next_guesses": xp.zeros((2 * shape.n_searched, 2), np.int32),
+            "guessed_totals": xp.zeros((2 * shape.n_searched, 2), np.int64),
             "leaf_step": xp.empty((shape.max_leaves, 2), np.int32),
             "leaf_stretch": xp.empty((shape.max_leaves, 2), np.int32),
             "listings": xp.empty((shape.max_leaves, 4), np.int32),
@@ -135,10 +138,21 @@ class CudaTreeKernels:
             )
             self._transpose_bins()
         arguments = {"derivatives": derivatives, "largest": largest, "totals": totals}
+        self._measure(arguments)
         if self._arguments["chances"] is not None:
             self._plan_sampling(arguments)
         grid = (self._row_blocks(shape.n_searched) + 1, shape.n_searched)
         self._launch("gradients.cu", "quantize", grid, **arguments)
+
+    def _measure(self, arguments: dict[str, Array]) -> None:
+        n_outputs, values = self._shape.n_searched, arguments["derivatives"]
+        self._launch(
+            "gradients.cu", "survey", (self._row_blocks(n_outputs), n_outputs), **arguments
+        )
+        self._peers.maximum(arguments["largest"])
+        grid = (self._row_blocks(len(values)), len(values))
+        self._launch("sums.cu", "sum_fixed_point", grid, values=values, absolute=True, **arguments)
+        self._peers.add(arguments["totals"])
 
     def _plan_sampling(self, arguments: dict[str, Array]) -> None:
         kernel, is_alone = ("gradients.cu", "plan_sampling"), self._peers.is_alone
