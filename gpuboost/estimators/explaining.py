@@ -68,7 +68,7 @@ class Explaining:
             base_values=values[:, -1],
             data=data,
             display_data=shown,
-            feature_names=summaries.column_names(model),
+            feature_names=model.column_names,
             output_names=[str(output) for output in outputs] if values.ndim == 3 else None,
         )
 

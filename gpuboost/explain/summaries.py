@@ -11,11 +11,6 @@ from gpuboost.model.model import Model
 IMPORTANCES = ("gain", "split", "cover")
 
 
-def column_names(model: Model) -> list[str]:
-    schema = model.features.schema
-    return schema.names or [f"x{column}" for column in range(schema.n_columns)]
-
-
 def output_labels(model: Model, classes: np.ndarray | None) -> list[Any]:
     """Each output's class, or else its position. Two classes have one output: the second's."""
     n_outputs = len(model.forest.base_scores)
@@ -55,7 +50,7 @@ def importances(model: Model, kind: str) -> np.ndarray:
 
 
 def describe_columns(model: Model) -> list[dict[str, Any]]:
-    schema, names = model.features.schema, column_names(model)
+    schema, names = model.features.schema, model.column_names
     used_as: list[list[str]] = [[] for _ in names]
     for feature in model.used_features:
         for column in model.features.columns_of(feature):
@@ -88,7 +83,7 @@ def trees_table(model: Model, trees: np.ndarray) -> dict[str, np.ndarray]:
         filled[at] = values
         return filled
 
-    names, levels = column_names(model), model.features.schema.levels
+    names, levels = model.column_names, model.features.schema.levels
     name_of = {feature: feature_name(model, feature, names) for feature in model.used_features}
     is_category, codes = forest.is_category, forest.threshold[forest.is_category].astype(int)
     chosen = zip(forest.feature[is_category].tolist(), codes.tolist(), strict=True)

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuboost.data.frames import Frame
 from gpuboost.data.schema import FIRST_LEVEL, MISSING
-from gpuboost.explain.summaries import column_names
 from gpuboost.export.columns import read_columns
 from gpuboost.export.onnx_graph import Names
 from gpuboost.model.model import Model
@@ -42,7 +41,7 @@ def spell_column(model: Model, column: int) -> Spelling:
         return Spelling(np.array([np.nan]), np.array(levels, np.float64))
 
     def refuse(reason: str) -> ValueError:
-        name = column_names(model)[column]
+        name = model.column_names[column]
         return ValueError(f"ONNX cannot express column {name!r}: {reason}. Rename it and retrain.")
 
     texts = [str(level) for level in levels]
@@ -65,7 +64,7 @@ def _fits_float64(level: str | float) -> bool:
 
 def input_names(model: Model) -> list[str]:
     """For a model with categories."""
-    return list(map(Names().claim, column_names(model)))
+    return list(map(Names().claim, model.column_names))
 
 
 def read_inputs(model: Model, frame: Frame) -> dict[str, np.ndarray]:

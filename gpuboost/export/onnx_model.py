@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.explain.summaries import column_names
 from gpuboost.export.onnx_features import add_features
 from gpuboost.export.onnx_graph import Graph
 from gpuboost.export.onnx_trees import add_trees
@@ -34,7 +33,7 @@ def to_onnx(model: Model, classes: np.ndarray | None, indicator: np.ndarray | No
         graph.output(
             "probabilities", _add_link(graph, model.link, scores), float, max(2, n_outputs)
         )
-    return graph.finish({"columns": json.dumps(column_names(model)), **notes})
+    return graph.finish({"columns": json.dumps(model.column_names), **notes})
 
 
 def _add_link(graph: Graph, link: Link, scores: str) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuboost.data.frames import Frame
 from gpuboost.data.schema import FIRST_LEVEL, MISSING, UNSEEN, Schema
-from gpuboost.explain.summaries import column_names
 from gpuboost.export.columns import read_columns, values_by_code
 from gpuboost.model.forest import offsets
 from gpuboost.model.model import Model
@@ -77,7 +76,7 @@ def _refuse_inexpressible(model: Model) -> None:
         )
     for feature in model.used_features:
         if len(columns := model.features.columns_of(feature)) > 1:
-            first, second = (column_names(model)[column] for column in columns)
+            first, second = (model.column_names[column] for column in columns)
             raise ValueError(
                 f"Treelite cannot express the category pair of {first!r} and {second!r}: a test "
                 "reads one column. Use to_onnx, or train with category_pairs=0."
@@ -91,7 +90,7 @@ def _new_builder(model: Model, is_ranker: bool) -> Any:
     n_targets, n_classes = (1, n_outputs) if link == "softmax" else (n_outputs, 1)
     other_task = "kLearningToRank" if is_ranker else "kRegressor"
     attributes = {
-        "columns": column_names(model),
+        "columns": model.column_names,
         # As text within the text, since Treelite's parser alters some numbers and refuses others.
         "levels": json.dumps(
             [
@@ -143,7 +142,7 @@ def _restate_splits(model: Model, n_copies: np.ndarray) -> list[dict[str, Any]]:
         n_listed[column] += len(listed) * n_copies[split]
         if n_listed.sum() > MAX_LISTED_LEVELS:
             raise ValueError(
-                f"Treelite cannot express column {column_names(model)[n_listed.argmax()]!r} in "
+                f"Treelite cannot express column {model.column_names[n_listed.argmax()]!r} in "
                 f"reasonable space: its nodes would list over {MAX_LISTED_LEVELS:,} levels. Use "
                 "to_onnx, which stores each level once."
             )

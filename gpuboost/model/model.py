@@ -21,6 +21,11 @@ class Model:
     forest: Forest
     link: Link
 
+    @property
+    def column_names(self) -> list[str]:
+        schema = self.features.schema
+        return schema.names or [f"x{column}" for column in range(schema.n_columns)]
+
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.forest)

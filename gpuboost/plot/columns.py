@@ -7,7 +7,6 @@ from scipy.stats import rankdata
 
 from gpuboost.backend import to_host
 from gpuboost.data.frames import read_frame
-from gpuboost.explain.summaries import column_names
 from gpuboost.explain.values import read_for_display
 from gpuboost.plot.canvas import (
     GUIDE,
@@ -34,7 +33,7 @@ def importance(
     model: Any, kind: str = "gain", *, max_columns: int = 20, ax: "Axes | None" = None
 ) -> "Axes":
     """Each column's share of the `"gain"`, the splits (`"split"`) or the `"cover"`."""
-    names, totals = column_names(model_of(model)), model.feature_importance(kind)
+    names, totals = model_of(model).column_names, model.feature_importance(kind)
     shares, top = 100 * totals / (totals.sum() or 1), _largest(totals, max_columns)
     ax = axes_for_rows(ax, [names[column] for column in top])
     ax.bar_label(ax.barh(range(len(top)), shares[top], height=0.7), fmt="%.1f", padding=3)
@@ -52,7 +51,7 @@ def shap_summary(
     a bar of its mean absolute value for each output.
     """
     fitted = model_of(model)
-    values, names = to_host(model.shap_values(X))[:, :-1], column_names(fitted)
+    values, names = to_host(model.shap_values(X))[:, :-1], fitted.column_names
     if len(values) == 0:
         raise ValueError("shap_summary needs at least one row.")
     if values.ndim == 3 and output is None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuboost.data.columns import Kind
 from gpuboost.data.schema import find_columns
-from gpuboost.explain.summaries import column_names
 from gpuboost.plot.canvas import (
     LITERAL,
     add_legend,
@@ -40,7 +39,7 @@ def partial_dependence(
     schema = fitted.features.schema
     values, means = model.partial_dependence(X, column, grid=grid)
     number = find_columns(schema.names, schema.n_columns, [column], "column")[0]
-    name, kind = shorten(column_names(fitted)[number]), schema.kinds[number]
+    name, kind = shorten(fitted.column_names[number]), schema.kinds[number]
     means, outputs = means.reshape(len(values), -1), describe_outputs(model)
     measured = "Mean probability" if hasattr(model, "classes_") else "Mean prediction"
     if hasattr(model, "classes_") and len(outputs) == 1:
