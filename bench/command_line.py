@@ -50,7 +50,7 @@ def read_and_fit(path: Path, rounds: int, device: str) -> Iterator[Metrics]:
     start = time.perf_counter()
     # The date column is named, as detecting it would slow the reader and flatter the command.
     types = {"auto_type_candidates": ["BIGINT", "DOUBLE", "VARCHAR"], "dtype": {"day": "DATE"}}
-    csv = duckdb.read_csv(glob.escape(str(path)), sample_size=-1, **types)
+    csv = duckdb.read_csv(glob.escape(str(path)), **types)
     table = pa.table(csv)
     read = time.perf_counter()
     model = GPUBoostClassifier(n_estimators=rounds, device=device, verbose=False)

@@ -74,9 +74,8 @@ def _read_as_sampled(read: Callable[..., duckdb.DuckDBPyRelation]) -> pa.Table |
                 table = table.set_column(place, name, numbers := column.cast(pa.int64()))
                 if not numbers.cast(column.type).equals(column):
                     return None
-            elif column[:SAMPLED_ROWS].null_count == SAMPLED_ROWS and column.null_count < len(
-                table
-            ):
+            was_unseen = column[:SAMPLED_ROWS].null_count == SAMPLED_ROWS
+            if was_unseen and column.null_count < len(table):
                 return None
     except (duckdb.Error, pa.ArrowInvalid):
         return None
