@@ -30,6 +30,9 @@ KERNEL_OPTIONS = {
     "Real": ["float", "double"],
     "Leaf": ["u8", "u16"],
     "POLICY": range(3),
+    "IS_PLAIN": [1, 0],
+    "PER_THREAD": [1, 2],
+    "GROUP_COLUMNS": [32, 16],
     "DEPTH": range(16, 0, -1),
 }
 """Every value of each -D option. A file's variants are the product of the options it mentions."""
@@ -86,7 +89,8 @@ def histogram_bytes(grower):
     kernels = grower.kernels
     if hasattr(kernels, "histograms"):
         return kernels.histograms.nbytes
-    return kernels._arguments["built"].nbytes + kernels._arguments["kept"].nbytes
+    # A piece for each segment, beside those that only depend on the size of the GPU.
+    return 2 * kernels._arguments["carries"].nbytes + kernels._arguments["kept"].nbytes
 
 
 def pruned_splits(grower):
@@ -157,6 +161,11 @@ def chunks_of(n_bytes):
         mock.patch.object(edges, "SORTED_VALUES", n_bytes // 8),
     ):
         yield
+
+
+def polling_every_fit():
+    """Small fits then find the smaller child as large ones do."""
+    return mock.patch("gpuboost.kernels.cuda.trees.MIN_POLLED_ROWS", 0)
 
 
 def sample_of(n_rows):

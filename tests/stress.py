@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from tests.engine import regressor, table, uneven_weights
-from tests.internals import histogram_budget
+from tests.internals import histogram_budget, polling_every_fit
 from tests.trees.common import exclusive_table, leafwise, sparse
 
 
@@ -18,6 +18,11 @@ def _sums_that_wrap():
     X, noise = table(12_000, 2)
     X = (X > 0).astype(np.float32)
     return X, 10 * X[:, 0] + X[:, 1] + 0.1 * noise, None
+
+
+def _wide_sums_that_wrap():
+    X, y, _ = _sums_that_wrap()
+    return np.hstack([np.random.default_rng(0).integers(2, size=(len(X), 17)), X]), y, None
 
 
 def _outliers_that_wrap():
@@ -71,6 +76,7 @@ CASES = {
     "several groups of columns": (lambda: _weighted(301, 67, np.float32), {}),
     "penalties": (lambda: _weighted(333, 5), PENALTIES | {"max_depth": 5}),
     "sums that wrap": (_sums_that_wrap, {"n_estimators": 2, "max_depth": 2}),
+    "sums that wrap, in upper columns": (_wide_sums_that_wrap, {"n_estimators": 1, "max_depth": 2}),
     "outliers that wrap": (_outliers_that_wrap, {"n_estimators": 1, "max_depth": 2}),
     "the last 8-bit leaf": (lambda: _weighted(700, 8), DEEP | {"max_depth": 8}),
     "16-bit leaves": (lambda: _weighted(700, 8), DEEP | {"max_depth": 9}),
@@ -103,5 +109,9 @@ def fit_case(name, device):
     make_data, parameters = CASES[name]
     X, y, weight = make_data()
     rows = X[:77] + X[77:154] if scipy.sparse.issparse(X) else X[:77]
-    with histogram_budget(1) if name.endswith("no room to subtract") else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        if name.endswith("no room to subtract"):
+            stack.enter_context(histogram_budget(1))
+        if len(y) > 500:
+            stack.enter_context(polling_every_fit())
         return regressor(**parameters, device=device).fit(X, y, weight, eval_set=[(rows, y[:77])])

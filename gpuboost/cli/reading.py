@@ -10,6 +10,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gpuboost.cli.spelling import Spelling
@@ -72,7 +73,8 @@ def _read_as_sampled(read: Callable[..., duckdb.DuckDBPyRelation]) -> pa.Table |
         for place, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
             if is_whole[place]:
                 table = table.set_column(place, name, numbers := column.cast(pa.int64()))
-                if not numbers.cast(column.type).equals(column):
+                respelled = column.filter(pc.not_equal(numbers.cast(column.type), column))
+                if pc.unique(respelled).to_pylist() not in ([], ["-0"]):
                     return None
             was_unseen = column[:SAMPLED_ROWS].null_count == SAMPLED_ROWS
             if was_unseen and column.null_count < len(table):

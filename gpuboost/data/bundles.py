@@ -5,6 +5,7 @@ positive values ascending, then its missing ones, then its negative values ascen
 from its missing bin, through 0, so meets its values in order, and a threshold is a cyclic interval.
 """
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from gpuboost.data.edges import edges_from_counts, midpoints
 from gpuboost.data.splits import Splits, list_thresholds
 from gpuboost.kernels.layout import BINS
 
+FILLED_ENTRIES = 1 << 18
+"""Written at once: few enough that their places stay in cache."""
 ROOMY_CELLS = 1 << 27
 CRAMPED_BINS = 17
 """A feature with several nonzero values may need a byte column to itself. If those would take over
@@ -62,7 +65,7 @@ class Bundles:
         cls, matrix: scipy.sparse.csc_array, features: np.ndarray, max_bin: int, min_bundles: int
     ) -> tuple["Bundles", Entries]:
         """Bundle some `features` of a matrix that has no stored zeros and no repeated entries."""
-        matrix = matrix[:, features]
+        matrix = matrix if len(features) == matrix.shape[1] else matrix[:, features]
         members = _find_members(matrix, features, max_bin)
         entries = find_entries(matrix, members)
         least_size = min(BINS - 1, (BINS - 1) * min_bundles // len(features))
@@ -95,10 +98,16 @@ class Bundles:
 
     def fill(self, backend: Backend, entries: Entries, column: np.ndarray, bins: Array) -> None:
         """Write each member's entries to its `column` of `bins`, which is all zeros."""
-        counts = np.diff(entries.start)
-        places = np.repeat(column * bins.shape[1], counts) + entries.row
-        values = (np.repeat(self.first_bin, counts) + entries.cell).astype(np.uint8)
-        bins.reshape(-1)[backend.xp.asarray(places)] = backend.xp.asarray(values)
+        cuts = np.flatnonzero(np.diff(entries.start[:-1] // FILLED_ENTRIES, prepend=-1, append=-1))
+        for first, end in itertools.pairwise(cuts):
+            counts, own = (
+                np.diff(entries.start[first : end + 1]),
+                slice(*entries.start[[first, end]]),
+            )
+            places = np.repeat(column[first:end] * bins.shape[1], counts) + entries.row[own]
+            first_bin = np.repeat(self.first_bin[first:end].astype(np.uint8), counts)
+            values = first_bin + entries.cell[own].astype(np.uint8)
+            bins.reshape(-1)[backend.xp.asarray(places)] = backend.xp.asarray(values)
 
     def list_splits(self) -> Splits:
         feature, has_missing, n_edges, n_negative, first_edge, edges = self.members

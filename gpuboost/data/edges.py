@@ -55,7 +55,7 @@ def find_edges(
     for first in range(0, n_columns, step):
         columns = slice(first, first + step)
         ordered = backend.xp.array(read_sample(columns), order="C")
-        ordered.sort(axis=1)
+        backend.sort_rows(ordered)
         below, above, median[columns] = _find_quantiles(backend, ordered, n_value_bins)
         # Plain quantiles will do unless one value spans a bin, or the last bin would be empty.
         is_tied: Array = ~(below[:, :-1] < below[:, 1:]).all(axis=1)

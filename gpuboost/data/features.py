@@ -118,9 +118,7 @@ def assemble(
     table: Table
     if frame.sparse is not None:
         others = {place: columns[f] for place, f in enumerate(features) if f in columns}
-        table = SparseTable(
-            frame.sparse[:, np.minimum(features, frame.n_columns - 1)], others, rows
-        )
+        table = SparseTable(frame.sparse, features, others, rows, backend.name)
     else:
         device = frame.device if frame.device == backend.name else "cpu"
         read = [

@@ -42,15 +42,18 @@ def choose_folds(
         # of label than we do, so it gets numbers in their place unless that would lose a label.
         is_whole = strata is not None and len(rows) == given.n_rows
         folds = folds.split(everything, strata if is_whole else y, groups)
-    pairs = [
-        (np.intersect1d(everything[kept], rows), np.intersect1d(everything[held], rows))
-        for kept, held in folds
-    ]
-    if not pairs or not all(
-        len(kept) and len(held) and not np.isin(held, kept).any() for kept, held in pairs
+
+    def mask_of(chosen: Any) -> np.ndarray:
+        is_chosen = np.zeros(given.n_rows, bool)
+        is_chosen[everything[chosen]] = True
+        return is_chosen[rows]
+
+    masks = [(mask_of(kept), mask_of(held)) for kept, held in folds]
+    if not masks or not all(
+        kept.any() and held.any() and not (kept & held).any() for kept, held in masks
     ):
         raise ValueError("Each fold needs training rows and held-out rows, with none in common.")
-    return pairs
+    return [(rows[kept], rows[held]) for kept, held in masks]
 
 
 def _read_all(given: Given) -> tuple[np.ndarray, np.ndarray]:

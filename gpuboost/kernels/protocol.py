@@ -32,7 +32,8 @@ class RowSource(Protocol):
     dtype: np.dtype
     on_device: bool
 
-    def read(self, start: int, stop: int) -> Array: ...
+    def read(self, start: int, stop: int, space: Array | None = None) -> Array:
+        """Rows that have to be put together go at the start of any flat `space`."""
 
 
 class TreeKernels(Protocol):
@@ -65,9 +66,9 @@ class TreeKernels(Protocol):
     def follow(self, bins: Array, leaf: Array, moved: Array | None, is_root: bool) -> None:
         """Send other rows through them. `moved` (columns, width) replaces each split's column."""
 
-    def sum_leaves(self, derivatives: Array) -> None:
+    def sum_leaves(self, derivatives: Array, is_refit: bool = False) -> None:
         """Fill the zeroed `Settling.leaf_sums`, in the units that `Tree.largest` and
-        `Settling.totals` imply."""
+        `Settling.totals` imply. Unless it `is_refit`, the tree started from these derivatives."""
 
     def settle_leaves(
         self, rate: float, is_refit: bool = False, values: Array | None = None
@@ -168,6 +169,9 @@ class Backend(Protocol):
 
     def collect_distinct(self, values: Array, distinct: DistinctValues) -> None:
         """Add each column of `values` to its set, as bits of the values' own float type."""
+
+    def sort_rows(self, values: Array) -> None:
+        """Sort each row of contiguous floats in place, with NaN last."""
 
     def prepare_edges(self, edges: BinEdges) -> Any:
         """Put host `edges` on this device, in the form that `bin_values` takes."""

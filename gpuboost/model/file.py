@@ -1,5 +1,6 @@
 """The model file: a ZIP of one JSON header and raw arrays. docs/model-file.md is the format."""
 
+import io
 import json
 import os
 import secrets
@@ -95,9 +96,11 @@ def write_model(path: str | os.PathLike, model: Model, estimator: dict[str, Any]
     arrays["encoding_keys"] = np.concatenate([NO_KEYS, *(encoding.keys for encoding in encodings)])
     members = {HEADER: json.dumps(header).encode()}
     members |= {name: array.astype(ARRAYS[name]).tobytes() for name, array in arrays.items()}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content)  # undated: one model, one file
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:  # on disk, each member would seek
+        for name in list(members):
+            archive.writestr(zipfile.ZipInfo(name), members.pop(name))  # undated, so reproducible
+    with replacing(path) as file:
+        file.write(packed.getbuffer())
 
 
 @contextmanager

@@ -160,5 +160,5 @@ class Grower:
         for sums in (self.state.tree.largest, settling.totals, settling.leaf_sums):
             sums.fill(0)
         self._measure_derivatives()
-        self.kernels.sum_leaves(self._derivatives)
+        self.kernels.sum_leaves(self._derivatives, is_refit=True)
         self.kernels.settle_leaves(rate, is_refit=True)

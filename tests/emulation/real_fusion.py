@@ -4,6 +4,7 @@ import sys
 from unittest import mock
 
 import numpy as np
+from packaging.version import Version
 
 from . import fusion
 from .real_cupy import real_cupy
@@ -64,6 +65,8 @@ def _compile(cupy, kernel, arch):
     core, nvrtc = cupy._core.core, cupy.cuda.nvrtc
     options = ["--std=c++17", "--device-as-default-execution-space", "-w", f"-arch=sm_{arch}"]
     options += [f"-I{core._get_header_dir_path()}", *core._get_cccl_include_options()]
+    if Version(cupy.__version__) < Version("14.3"):  # its headers then need the toolkit's
+        options += [its for its in core.assemble_cupy_compiler_options(()) if its.startswith("-I")]
     program = nvrtc.createProgram(source, "fused.cu", (), ())
     try:
         nvrtc.compileProgram(program, options)

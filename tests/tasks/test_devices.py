@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gpuboost import GPUBoostClassifier
 from tests.conftest import emulation
 from tests.emulation import compile_fused, usage
 from tests.engine import uneven_weights
@@ -26,6 +27,9 @@ def fit(name, is_weighted=True, **parameters):
     parameters = {"leaf_steps": 2, "max_depth": 2} | parameters
     if name in LOSSES:
         model, (X, y), groups = LOSSES[name].estimator(**parameters), LOSSES[name].table(50), {}
+        if is_weighted and isinstance(model, GPUBoostClassifier) and y.ndim == 1 and y.max() > 1:
+            # An offset that all classes share would leave chances tied but for their last bits.
+            offset = np.random.default_rng(0).uniform(-0.5, 0.5, (50, y.max() + 1))
     else:
         model, (X, y, qid) = ranker(objective=name, **parameters), queries([1, 9, 40])
         groups = {"qid": qid, "eval_qid": [qid]}
@@ -63,5 +67,7 @@ def test_real_cupy_compiles_every_loss_and_metric():
         calls = usage().fused_calls
     assert len(calls) >= 35
     for call in calls:
+        # CuPy 14.1 and 14.2 would do arithmetic among scalars in float16.
+        assert all(isinstance(argument, np.ndarray) for argument in call[1:])
         # CuPy's tracer has promotion rules of its own, and could narrow a result in silence.
         assert not re.search(r"\bfloat(16)?\b", compile_fused(*call))

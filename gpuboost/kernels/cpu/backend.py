@@ -104,6 +104,9 @@ class CpuBackend:
     def collect_distinct(self, values: Array, distinct: DistinctValues) -> None:
         self._team.run(binning.collect_distinct, values.size, _read_only(values), *distinct)
 
+    def sort_rows(self, values: Array) -> None:
+        values.sort(axis=1)
+
     def prepare_edges(self, edges: BinEdges) -> tuple[Array, ...]:
         return (*edges, (edges.edges < np.inf).sum(axis=1, dtype=np.uint32))
 

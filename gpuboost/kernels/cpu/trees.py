@@ -302,7 +302,7 @@ class CpuTreeKernels:
         tests = (state.candidates, NOT_MOVED if moved is None else moved, state.tree, splits.start)
         self._team.run(routing.route, work, bins, leaf, is_root, *tests, self._tests)
 
-    def sum_leaves(self, derivatives: Array) -> None:
+    def sum_leaves(self, derivatives: Array, is_refit: bool = False) -> None:
         state = self._state
         self._leaf_sums.fill(0)
         arguments = (

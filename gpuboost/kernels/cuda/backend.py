@@ -34,7 +34,10 @@ from gpuboost.kernels.peers import ALONE, HostPeers
 from gpuboost.kernels.protocol import RowFunction, RowSource
 
 DEVICE_CHUNK_BYTES = 256 << 20
+SLAB_BYTES = 256 << 20
+"""Taken in one go from a GPU with room to spare: sixty small allocations cost two milliseconds."""
 MAX_HISTOGRAM_BYTES = 8 << 30
+MAX_GRID_HEIGHT = 65535
 SEEDING_ROWS = 1024
 MAX_SHARED_COLUMNS = 96
 MEMORY_CURE = (
@@ -83,6 +86,8 @@ class CudaBackend:
                 stream.wait_event(cuda.get_current_stream().record())
                 stack.enter_context(stream)
                 self._pool = cuda.MemoryPool()
+                if cuda.Device(self.device).mem_info[0] > 32 * SLAB_BYTES:
+                    self._pool.malloc(SLAB_BYTES)  # freed to the pool at once, which carves it up
                 stack.enter_context(cuda.using_allocator(self._allocator_from(self._pool)))
                 stack.callback(self._release_memory)
                 stack.callback(stream.synchronize)
@@ -133,6 +138,8 @@ class CudaBackend:
 
     def require_memory(self, n_bytes: int, purpose: str) -> None:
         device = self.xp.cuda.Device(self.device)
+        if n_bytes <= device.mem_info[0]:
+            return
         if self._pool is not None:
             self._pool.free_all_blocks()
         if n_bytes > device.mem_info[0]:
@@ -154,7 +161,9 @@ class CudaBackend:
     def map_rows(
         self, function: RowFunction, inputs: Sequence[Any], outputs: Sequence[Array]
     ) -> None:
-        _fused(self.xp, function, len(outputs))(*outputs, *inputs)
+        # Before 14.3, CuPy fuses arithmetic among scalars, such as `1.0 - power`, in float16.
+        arrays = [self.xp.full((), its) if np.isscalar(its) else its for its in inputs]
+        _fused(self.xp, function, len(outputs))(*outputs, *arrays)
 
     def replayable(self, body: Callable[[], None]) -> Callable[[], None]:
         if not self.peers.is_capturable:
@@ -208,6 +217,18 @@ class CudaBackend:
         for part in (values[:SEEDING_ROWS], values[SEEDING_ROWS:]):
             if len(part):
                 self._launch_on_columns("collect_distinct", part, part.shape[1], distinct._asdict())
+
+    def sort_rows(self, values: Array) -> None:
+        n_rows, width = values.shape
+        if values.dtype != np.float32 or n_rows > MAX_GRID_HEIGHT:
+            values.sort(axis=1)
+            return
+        keys = self.xp.empty(values.size, np.uint64)
+        module, grid = self.module("binning.cu", Real="float"), (blocks_for(width, 256), n_rows)
+        arguments = {"values": values, "width": width, "keys": keys}
+        module.launch("pack_sort_keys", grid, 256, arguments)
+        keys.sort()
+        module.launch("unpack_sort_keys", grid, 256, arguments)
 
     def prepare_edges(self, edges: BinEdges) -> dict[str, Array]:
         by_edge = edges._replace(edges=np.ascontiguousarray(edges.edges.T))
@@ -308,7 +329,7 @@ class CudaBackend:
         n_blocks = blocks_for(len(trees), TREE_BLOCK)
         # Too few rows to fill the GPU: spread over trees too, while the partial sums stay small.
         spreads = row_blocks * n_outputs < 2 * self.multiprocessors and 1 < n_blocks <= min(
-            65535, DEVICE_CHUNK_BYTES // (8 * n_outputs * n_rows)
+            MAX_GRID_HEIGHT, DEVICE_CHUNK_BYTES // (8 * n_outputs * n_rows)
         )
         arguments = forest._asdict() | {
             "bins": bins,

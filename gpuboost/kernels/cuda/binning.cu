@@ -94,3 +94,22 @@ collect_distinct(const Real* __restrict__ values, i64 row_stride, i64 column_str
   }
   if (found_missing) has_missing[column] = 1;
 }
+
+// Grid: (share of a row, row). CuPy sorts one run of integers several times as fast as it sorts
+// rows of floats, so each value gets its row's number above it. NaN goes last.
+extern "C" __global__ void __launch_bounds__(256)
+pack_sort_keys(const float* __restrict__ values, int width, u64* __restrict__ keys) {
+  if (thread_in_grid() >= width) return;
+  const i64 at = i64(blockIdx.y) * width + thread_in_grid();
+  const int bits = bits_of(values[at]), magnitude = bits & INT_LIMIT;
+  const bool is_negative = bits < 0 && magnitude <= 0x7f800000;
+  keys[at] = u64(blockIdx.y) << 32 | (is_negative ? ~u32(bits) : ~u32(INT_LIMIT) | magnitude);
+}
+
+extern "C" __global__ void __launch_bounds__(256)
+unpack_sort_keys(const u64* __restrict__ keys, int width, float* __restrict__ values) {
+  if (thread_in_grid() >= width) return;
+  const i64 at = i64(blockIdx.y) * width + thread_in_grid();
+  const int key = keys[at];
+  values[at] = __int_as_float(key < 0 ? key & INT_LIMIT : ~key);
+}

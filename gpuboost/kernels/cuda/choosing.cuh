@@ -43,8 +43,7 @@ struct Growth {
   __device__ u64 key_of(int leaf) const { return __ldcg(best_key + leaf); }
 
   // The child that was listed takes as much as it filled, and its sibling the rest.
-  __device__ void divide_stretch(int pair, int left, int right, int listed_side) const {
-    const Listing listing = listings[pair];
+  __device__ void divide_stretch(Listing listing, int left, int right, int listed_side) const {
     const int boundary = listed_side ? listing.right_start : listing.left_end;
     leaf_stretch[left] = make_int2(listing.start, boundary);
     leaf_stretch[right] = make_int2(boundary, listing.end);
@@ -209,9 +208,11 @@ __device__ inline int choose_best_splits(const Growth& growth, bool is_root, QUE
   return min(n_pending, n_allowed);
 }
 
-#define POLL_PARAMETERS \
-  const u8* __restrict__ bins, const Leaf* __restrict__ leaf, i64 padded_rows
-#define POLL_ARGUMENTS bins, leaf, padded_rows
+// The rows' leaves come as one of two types, which spares this file a variant for each.
+#define POLL_PARAMETERS                                           \
+  const u8* __restrict__ bins, const u8* __restrict__ leaf_uint8, \
+      const u16* __restrict__ leaf_uint16, i64 padded_rows
+#define POLL_ARGUMENTS bins, leaf_uint8, leaf_uint16, padded_rows
 
 // Finds each split's smaller child from evenly spread rows, so that routing can list that child in
 // the same pass. A wrong guess costs time and changes no result. Hessians would be a worse guide:
@@ -220,13 +221,16 @@ struct Poll {
   static constexpr int ROWS = 4, PAIRS = 1024;
   const u8* own_bins;
   i64 column_stride;
-  Pack<Leaf, ROWS> leaves = {};
+  Pack<int, ROWS> leaves = {};
 
   // Made before the splits are chosen, so that its load is done by then.
   __device__ Poll(POLL_PARAMETERS, bool is_needed, bool is_root) : column_stride(padded_rows) {
     const i64 row = padded_rows / ROWS * threadIdx.x / THREADS * ROWS;
     own_bins = bins + row;
-    if (is_needed && !is_root && padded_rows) leaves = *(const Pack<Leaf, ROWS>*)(leaf + row);
+    if (is_needed && !is_root && padded_rows)
+#pragma unroll
+      for (int r = 0; r < ROWS; r++)
+        leaves.item[r] = leaf_uint8 ? leaf_uint8[row + r] : leaf_uint16[row + r];
   }
 
   __device__ void count(const Growth& growth, int n_pairs) const {

@@ -8,14 +8,19 @@ struct alignas(8) Step {
   __device__ bool sends_right(u8 bin) const { return u8(bin - low) > span; }
 };
 
+// `surplus` is, for each split, how many more of some polled rows go right than left.
+__device__ inline int polled_smaller_side(const int* surplus, int pair) { return surplus[pair] < 0; }
+
 // For each frontier split: its leaf's stretch of the row list. Left rows fill it from the start
 // and right rows from the end, so that nobody has to count them first.
 struct alignas(16) Listing {
   int start, left_end, right_start, end;
-};
 
-// `surplus` is how many more of some sampled rows go right than left.
-__device__ inline int smaller_side(int surplus) { return surplus < 0; }
+  // Without a poll, both sides were listed.
+  __device__ int smaller_side(const int* surplus, int pair) const {
+    return surplus ? polled_smaller_side(surplus, pair) : end - right_start < left_end - start;
+  }
+};
 
 template <int ROWS>
 struct Turns {

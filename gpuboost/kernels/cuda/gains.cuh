@@ -43,38 +43,46 @@ struct Candidate {
 // One candidate in one node, over the planes seen so far. A child passes the Hessian floor if any
 // output's sum does.
 struct Verdict {
+  static constexpr int LEFT_PASSES = 1, RIGHT_PASSES = 2, IS_VETOED = 4;
   float gain;
-  bool left_passes, right_passes, is_vetoed;
+  int findings;
   __device__ float net_gain(float gamma) const {
-    return left_passes && right_passes && !is_vetoed ? gain - gamma : 0;
+    return findings == LEFT_PASSES + RIGHT_PASSES ? gain - gamma : 0;
   }
 };
 
 // One plane of one node's histogram, in one column.
-struct Node {
-  const longlong2* before;  // for each bin, the sum of those below it
+struct alignas(16) Node {
   longlong2 all;
   Rule rule;
-  float weight;
+  float value, cost;
   i64 floor;
-  bool counts_rows;
+  longlong2 before[BINS + 1];  // for each bin, the sum of those below it
 
-  __device__ void judge(Candidate candidate, Verdict& verdict) const {
+  __device__ void describe(longlong2 sums, Rule its_rule, i64 its_floor) {
+    const float curvature = float(sums.y) + its_rule.lambda;
+    const float its_value = best_value(float(sums.x), curvature, its_rule);
+    all = sums, rule = its_rule, floor = its_floor;
+    value = its_value, cost = split_cost(its_value, curvature, its_rule);
+  }
+
+  __device__ void judge(Candidate candidate, float weight, bool counts_rows,
+                        Verdict& verdict) const {
     const bool wraps = candidate.end > BINS;
-    longlong2 left_sums = before[wraps ? candidate.end - BINS : candidate.end];
-    left_sums = (wraps ? left_sums + all : left_sums) - before[candidate.low];
+    longlong2 left_sums = before[candidate.end - wraps * BINS] - before[candidate.low];
+    if (wraps) left_sums = left_sums + all;
     const longlong2 right_sums = all - left_sums;
-    if (counts_rows) {
-      verdict.is_vetoed |= min(left_sums.y, right_sums.y) < floor;
-      return;
-    }
-    const float curvature = float(all.y) + rule.lambda;
-    const float value = best_value(float(all.x), curvature, rule);
+    const int passes = Verdict::LEFT_PASSES * (left_sums.y >= floor) |
+                       Verdict::RIGHT_PASSES * (right_sums.y >= floor);
+    const bool both_pass = passes == Verdict::LEFT_PASSES + Verdict::RIGHT_PASSES;
+    if (counts_rows && !both_pass) verdict.findings |= Verdict::IS_VETOED;
+    // An empty child passes no floor in any plane, and dividing its zero would take a slow path.
+    if (counts_rows || (IS_PLAIN ? !both_pass : !left_sums.y || !right_sums.y)) return;
     const Child left = move_child(left_sums, value, rule);
     const Child right = move_child(right_sums, value, rule);
-    verdict.gain += weight * (left.saving + right.saving - split_cost(value, curvature, rule));
-    verdict.left_passes |= left_sums.y >= floor;
-    verdict.right_passes |= right_sums.y >= floor;
-    verdict.is_vetoed |= candidate.sign * (right.value - left.value) < 0;
+    verdict.gain += weight * (left.saving + right.saving - cost);
+    verdict.findings |= passes;
+    if (!IS_PLAIN && candidate.sign * (right.value - left.value) < 0)
+      verdict.findings |= Verdict::IS_VETOED;
   }
 };

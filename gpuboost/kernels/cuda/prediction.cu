@@ -80,25 +80,33 @@ predict_nodes(const u8* __restrict__ bins, i64 padded_rows, int n_shared_columns
   if (row >= n_rows) return;
   for (int column = 0; column < n_shared_columns; column++)
     tile[column * THREADS + threadIdx.x] = *(const u32*)(bins + column * padded_rows + row);
-  sum_trees<ROWS>(row, SUM_ARGUMENTS, [&](int tree, double* sums) {
+  auto walk = [&](int tree, double* sums, auto bin_of) {
     const uint2* own_nodes = nodes + root[tree];
+    const double* values = node_values + blockIdx.y * n_values + root[tree];
     u32 at[ROWS] = {};
-    for (bool has_moved = true; has_moved;) {
-      has_moved = false;
+    uint2 node[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) node[r] = own_nodes[0];
+    for (bool will_move = node[0].y; will_move;) {
+      will_move = false;
 #pragma unroll
       for (int r = 0; r < ROWS; r++) {
-        const uint2 node = own_nodes[at[r]];
-        const u32 column = node.x >> 14;
-        const u32 bin = n_shared_columns ? tile[column * THREADS + threadIdx.x] >> 8 * r
-                                         : bins[column * padded_rows + row + r];
-        has_moved |= node.y != at[r];
-        at[r] = node.y + ((bin - (node.x >> 7) & 127) > (node.x & 127));
+        const u32 bin = bin_of(node[r].x >> 14, r);
+        at[r] = node[r].y + ((bin - (node[r].x >> 7) & 127) > (node[r].x & 127));
+        node[r] = own_nodes[at[r]];
+        will_move |= node[r].y != at[r];
       }
     }
 #pragma unroll
-    for (int r = 0; r < ROWS; r++)
-      sums[r] += node_values[blockIdx.y * n_values + root[tree] + at[r]];
-  });
+    for (int r = 0; r < ROWS; r++) sums[r] += values[at[r]];
+  };
+  auto sum_with = [&](auto bin_of) {
+    sum_trees<ROWS>(row, SUM_ARGUMENTS, [&](int tree, double* sums) { walk(tree, sums, bin_of); });
+  };
+  const u8* own_tile = (const u8*)(tile + threadIdx.x);
+  if (n_shared_columns)
+    sum_with([&](u32 column, int r) { return own_tile[column * 4 * THREADS + r]; });
+  else sum_with([&](u32 column, int r) { return bins[column * padded_rows + row + r]; });
 }
 
 // Grid: (rows, output). Accumulates into `scores`, in the order that one stretch would have.

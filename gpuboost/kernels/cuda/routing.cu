@@ -84,12 +84,12 @@ list_sample(int* n_sampled, LIST_PARAMETERS) {
             LIST_ARGUMENTS);
 }
 
-// Lists both children of each split or, if the next pass `subtracts`, only the smaller.
+// Lists both children of each split or, given a poll's `surplus`, only the smaller.
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
 route_and_list(const u8* __restrict__ bins, Leaf* __restrict__ leaf,
                const int2* __restrict__ leaf_step, const int* __restrict__ frontier_start,
                const int* __restrict__ n_splits, const int* __restrict__ surplus, int is_root,
-               int subtracts, int4* listings, LIST_PARAMETERS) {
+               int4* listings, LIST_PARAMETERS) {
   const i64 row = i64(thread_in_grid()) * ROWS;
   const int first_split = *frontier_start, n_pairs = *n_splits - first_split;
   int segment[ROWS] = {};
@@ -104,7 +104,8 @@ route_and_list(const u8* __restrict__ bins, Leaf* __restrict__ leaf,
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
       const int pair = max(0, turns.right[r] - 1 - first_split), side = turns.goes_right[r];
-      const bool is_listed = turns.right[r] && (!subtracts || side == smaller_side(surplus[pair]));
+      const bool is_listed =
+          turns.right[r] && (!surplus || side == polled_smaller_side(surplus, pair));
       segment[r] = is_listed ? 2 * pair + side : -1;
       lists_any |= is_listed;
     }

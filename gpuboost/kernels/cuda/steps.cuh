@@ -2,8 +2,10 @@
 
 // The mean magnitude lands near 2^21 steps, so shared sums seldom wrap, and none is above 2^30.
 __device__ inline int step_exponent(const i64* largest, const i64* totals, int series, int n_rows) {
-  int finer = n_rows <= FEW_ROWS ? 8 : 0;
-  while (finer < 8 && totals[2 * series] < i64(n_rows) << (30 - finer)) finer++;
+  const i64 total = totals[2 * series];
+  int finer = 0;
+#pragma unroll
+  for (int k = 0; k < 8; k++) finer += n_rows <= FEW_ROWS || total < i64(n_rows) << (30 - k);
   return exponent_of(largest[series]) - 21 - finer;
 }
 

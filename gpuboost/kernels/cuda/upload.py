@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,16 +34,15 @@ def upload_chunks(
     device = cupy.cuda.runtime.getDevice()
 
     def fill(pinned: np.ndarray, start: int, transferred: Any) -> tuple[np.ndarray, Array]:
-        rows = source.read(start, min(start + n_rows, source.n_rows))
         if transferred is not None:
             with cupy.cuda.Device(device):  # a new thread would otherwise open a context on GPU 0
                 transferred.synchronize()
+        rows = source.read(start, min(start + n_rows, source.n_rows), pinned)
         # Kernels take any strides, so keep the source's order and spare the host a transpose.
-        if abs(rows.strides[0]) < abs(rows.strides[1]):
-            pinned[: rows.size].reshape(rows.shape[::-1])[...] = rows.T
-            return pinned, on_device[: rows.size].reshape(rows.shape[::-1]).T
-        pinned[: rows.size].reshape(rows.shape)[...] = rows
-        return pinned, on_device[: rows.size].reshape(rows.shape)
+        order: Literal["C", "F"] = "F" if abs(rows.strides[0]) < abs(rows.strides[1]) else "C"
+        if not np.may_share_memory(rows, pinned):
+            pinned[: rows.size].reshape(rows.shape, order=order)[...] = rows
+        return pinned, on_device[: rows.size].reshape(rows.shape, order=order)
 
     n_threads = min(n_threads, MAX_THREADS)
     n_buffers = min(len(starts), n_threads + 1)
