@@ -1,8 +1,12 @@
 """NVIDIA's own compiler, through real CuPy. Neither needs a GPU."""
 
+import re
 from typing import NamedTuple
 
+import numpy as np
+
 from tests.conftest import unavailable
+from tests.emulation import compile_fused
 from tests.emulation.real_cupy import real_cupy
 
 
@@ -36,3 +40,15 @@ def compile_kernels(source, options, architecture):
         raise RuntimeError(nvrtc.getProgramLog(program)) from error
     finally:
         nvrtc.destroyProgram(program)
+
+
+def assert_fuses_in_float64(call):
+    """CuPy's tracer has promotion rules of its own, and could narrow a result in silence.
+
+    Before 14.3 it works in float16 wherever every operand is a scalar, which only 0 and 1 survive.
+    """
+    assert all(isinstance(argument, np.ndarray) for argument in call[1:])
+    code = compile_fused(*call)
+    assert not re.search(r"\bfloat\b", code)
+    if "float16" in code:
+        assert set(re.findall(r"const double \w+ = (.+);", code)) <= {"0.0", "1.0"}

@@ -56,10 +56,11 @@ def test_a_deep_tree_makes_do_with_the_memory_that_is_free():
     assert_same_model(model, regressor(**parameters).fit(X, y))
 
 
+@pytest.mark.parametrize("memory_bytes", [1 << 30, 16 << 30], ids=["small card", "large card"])
 @pytest.mark.parametrize("make", [regressor, classifier])
-def test_all_memory_is_handed_back(make):
+def test_all_memory_is_handed_back(make, memory_bytes):
     X, y = table()
-    with emulation():
+    with emulation(memory_bytes=memory_bytes):
         model = make(early_stopping_rounds=5, device="cuda").fit(X, y > 0, uneven_weights(200))
         assert usage().peak_held_bytes > 0
         assert (usage().held_bytes, model.device_) == (0, "cuda:0")

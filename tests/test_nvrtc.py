@@ -7,9 +7,9 @@ import pytest
 
 from tests import internals
 from tests.conftest import emulation
-from tests.emulation import compile_fused, usage
+from tests.emulation import usage
 from tests.engine import classifier, regressor, table, uneven_weights
-from tests.nvrtc import compile_kernels, require_nvrtc
+from tests.nvrtc import assert_fuses_in_float64, compile_kernels, require_nvrtc
 
 OLDEST, *BETWEEN, NEWEST = 75, 80, 86, 89, 90, 100, 120
 
@@ -49,8 +49,7 @@ def test_real_cupy_compiles_every_fused_row_function():
         calls = usage().fused_calls
     assert len(calls) >= 13
     for call in calls:
-        # CuPy's tracer has promotion rules of its own, and could narrow a result in silence.
-        assert not re.search(r"\bfloat(16)?\b", compile_fused(*call))
+        assert_fuses_in_float64(call)
 
 
 def test_a_fit_loads_only_variants_that_are_compiled_here():

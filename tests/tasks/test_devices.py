@@ -1,7 +1,6 @@
 """Every task gives one model on the CPU and on CUDA, and compiles for a real GPU."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -9,10 +8,10 @@ from numpy.testing import assert_allclose
 
 from gpuboost import GPUBoostClassifier
 from tests.conftest import emulation
-from tests.emulation import compile_fused, usage
+from tests.emulation import usage
 from tests.engine import uneven_weights
 from tests.internals import metric_names, model_arrays
-from tests.nvrtc import require_nvrtc
+from tests.nvrtc import assert_fuses_in_float64, require_nvrtc
 from tests.tasks.common import LOSSES, POLICIES, queries, ranker
 
 TASKS = [*LOSSES, "lambdarank", "pairwise"]
@@ -67,7 +66,4 @@ def test_real_cupy_compiles_every_loss_and_metric():
         calls = usage().fused_calls
     assert len(calls) >= 35
     for call in calls:
-        # CuPy 14.1 and 14.2 would do arithmetic among scalars in float16.
-        assert all(isinstance(argument, np.ndarray) for argument in call[1:])
-        # CuPy's tracer has promotion rules of its own, and could narrow a result in silence.
-        assert not re.search(r"\bfloat(16)?\b", compile_fused(*call))
+        assert_fuses_in_float64(call)
