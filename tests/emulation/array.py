@@ -91,7 +91,8 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0)
+        pointer = self._host.ctypes.data if self.size else 0
+        return SimpleNamespace(ptr=pointer, device_id=self._allocation.device_id)
 
     @property
     def T(self):

@@ -9,7 +9,9 @@ struct alignas(8) Step {
 };
 
 // `surplus` is, for each split, how many more of some polled rows go right than left.
-__device__ inline int polled_smaller_side(const int* surplus, int pair) { return surplus[pair] < 0; }
+__device__ inline int polled_smaller_side(const int* surplus, int pair) {
+  return surplus[pair] < 0;
+}
 
 // For each frontier split: its leaf's stretch of the row list. Left rows fill it from the start
 // and right rows from the end, so that nobody has to count them first.

@@ -32,7 +32,7 @@ transpose_bins(const u8* __restrict__ bins, i64 padded_rows, const int* __restri
 constexpr int THREADS = 1024;
 constexpr int CELLS = 2 * BINS * GROUP;
 constexpr int LANE_COLUMNS = GROUP / 2, LANES_PER_ROW = GROUP_COLUMNS / LANE_COLUMNS;
-constexpr int ATOMICS_IN_FLIGHT = 4;  // columns added before their carries are looked at
+constexpr int ATOMICS_IN_FLIGHT = 2;  // columns added before a look for carries. More would spill.
 constexpr int PIECE_ROWS = 768;       // as many rows take as long as starting and storing a piece
 
 // Where one segment's sums go, for one plane and one group of columns.
@@ -52,8 +52,8 @@ struct Target {
 
 // Adds one row's pair to 16 columns. Shared cells are [bin][gradient, Hessian][column], so a
 // cell's bank is its column. Odd lanes take the upper 16, and the 16 lane pairs of a warp visit
-// their columns in different XOR-ed orders, so the warp's 32 atomics never share a bank. In a narrow
-// table each lane has a row to itself, and the upper columns are a second copy of the lower.
+// their columns in different XOR-ed orders, so the warp's 32 atomics never share a bank. In a
+// narrow table each lane has a row to itself, and the upper columns are a second copy of the lower.
 __device__ inline void add_row(int* cells, const Target& target, uint4 bins, int2 pair) {
   const int half = threadIdx.x % 2, twist = threadIdx.x / 2 % 16;
   if (twist & 4) bins = make_uint4(bins.y, bins.x, bins.w, bins.z);
@@ -190,7 +190,9 @@ build_histograms(const u8* __restrict__ bins_by_row, const int* __restrict__ lis
       const int n_pieces = size ? (work_end - 1) / share - first_share + 1 : 0;
       segment_pieces[chunk + lane] = make_int2(chunk + lane + first_share, n_pieces);
     }
-    auto entry_at = [&](u32 work) { return span.y - int(min(work_end - min(work, work_end), size)); };
+    auto entry_at = [&](u32 work) {
+      return span.y - int(min(work_end - min(work, work_end), size));
+    };
     const int own_begin = entry_at(first), own_end = entry_at(last);
     for (u32 todo = __ballot_sync(ALL_LANES, own_begin < own_end); todo; todo &= todo - 1) {
       const int its = __ffs(todo) - 1, segment = chunk + its;

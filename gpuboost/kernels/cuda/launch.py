@@ -38,6 +38,7 @@ VECTOR_TYPES = {
     "int4": ("int", 4),
     "longlong2": ("i64", 2),
 }
+INTEGERS = (int, np.integer)
 SIGNATURE = re.compile(r"__global__ void __launch_bounds__\([^)]*\)\s*(\w+)\(([^)]*)\)")
 INCLUDE = re.compile(r'#include "(.+)"\n')
 PARAMETER_LIST = re.compile(r"#define (\w+_PARAMETERS)((?:.*\\\n)*.*)")
@@ -57,6 +58,7 @@ class Strided(NamedTuple):
     array: layout.Array
 
 
+@functools.cache
 def c_type(dtype: Any) -> str:
     return next(name for name, its in C_TYPES.items() if its == dtype)
 
@@ -125,27 +127,29 @@ class Module:
         self._kernels[name](grid, (threads,), in_order, shared_mem=shared_bytes)
 
     def _check(self, kernel: str, parameter: Parameter, value: Any) -> Any:
-        def refuse(reason: str) -> TypeError:
-            return TypeError(f"Kernel {kernel}: argument {parameter.name} {reason}.")
-
-        if not parameter.is_pointer:
-            kinds = (int, np.integer, float) if parameter.dtype.kind == "f" else (int, np.integer)
-            if not isinstance(value, kinds):
-                raise refuse(f"must be a scalar {parameter.dtype}, not {type(value).__name__}")
+        name, dtype, is_pointer, lanes = parameter
+        if not is_pointer:
             # Through a Python number, NumPy raises on overflow where it would otherwise wrap.
-            return parameter.dtype.type(value if isinstance(value, float) else int(value))
-        if value is None:
+            if isinstance(value, INTEGERS):
+                return dtype.type(int(value))
+            if isinstance(value, float) and dtype.kind == "f":
+                return dtype.type(value)
+            fault = f"must be a scalar {dtype}, not {type(value).__name__}"
+        elif value is None:
             return None
-        array = value.array if isinstance(value, Strided) else value
-        if not isinstance(array, self._cupy.ndarray) or array.device.id != self._device:
-            raise refuse(f"must be an array on GPU {self._device}")
-        if array.dtype != parameter.dtype:
-            raise refuse(f"must hold {parameter.dtype}, not {array.dtype}")
-        if not isinstance(value, Strided) and not array.flags.c_contiguous:
-            raise refuse("must be contiguous")
-        if array.data.ptr % (parameter.lanes * array.itemsize):
-            raise refuse("is not aligned")
-        return array
+        else:
+            array = value.array if (is_strided := type(value) is Strided) else value
+            if not isinstance(array, self._cupy.ndarray) or array.data.device_id != self._device:
+                fault = f"must be an array on GPU {self._device}"
+            elif array.dtype != dtype:
+                fault = f"must hold {dtype}, not {array.dtype}"
+            elif not is_strided and not array.flags.c_contiguous:
+                fault = "must be contiguous"
+            elif lanes > 1 and array.data.ptr % (lanes * dtype.itemsize):
+                fault = "is not aligned"
+            else:
+                return array
+        raise TypeError(f"Kernel {kernel}: argument {name} {fault}.")
 
 
 def _parse_parameter(text: str, variant: Mapping[str, Any]) -> Parameter:

@@ -202,7 +202,8 @@ settle_leaves(const i64* __restrict__ leaf_sums, const i64* __restrict__ largest
       set_cover(right, [&](int its) { return node(its, right); });
     });
   for_each(0, n_leaves, n_outputs, [&](int leaf, int output) {
-    if (!output) lasting_is_open[leaf] = split_is_open[leaf], lasting_group[leaf] = leaf_group[leaf];
+    if (!output)
+      lasting_is_open[leaf] = split_is_open[leaf], lasting_group[leaf] = leaf_group[leaf];
     const int at = cell(output, leaf);
     leaf_values[at] = rate * range(output, leaf).value;
     if (!candidate_sign) return;
