@@ -12,7 +12,7 @@ def least_training_bytes(
     n_rows: int, n_evaluation_rows: int, n_columns: int, n_outputs: int
 ) -> int:
     """A lower bound, so that no fit is refused that could have run."""
-    bins = n_rows * (n_columns + padded(n_columns, 32)) + n_evaluation_rows * n_columns
+    bins = n_rows * (n_columns + padded(n_columns, 16)) + n_evaluation_rows * n_columns
     rows = n_rows * (BYTES_PER_ROW + n_outputs * BYTES_PER_ROW_AND_OUTPUT)
     two_histograms = 2 * n_outputs * n_columns * BINS * 16
     return bins + rows + n_evaluation_rows * (9 + 8 * n_outputs) + two_histograms
