@@ -82,10 +82,12 @@ def _check_forest(forest: Forest, features: Features) -> None:
             require(len(getattr(forest, name)) == starts[-1], f"{name} has the wrong length")
     is_known = (forest.feature >= 0) & (forest.feature < features.n_features)
     require(is_known.all(), "a split is on an unknown feature")
-    holds_codes = np.isin(forest.feature, list(features.schema.levels))
-    require((holds_codes == forest.is_category).all(), "a split does not suit its column")
+    holds_codes = np.zeros(features.n_features, bool)
+    holds_codes[list(features.schema.levels)] = True
+    is_suited = holds_codes[forest.feature] == forest.is_category
+    require(is_suited.all(), "a split does not suit its column")
     codes = forest.threshold[forest.is_category]
-    require(np.isin(codes, np.arange(MAX_SPLIT_CODE + 1)).all(), "a split has an unknown code")
+    require((codes == np.rint(codes).clip(0, MAX_SPLIT_CODE)).all(), "a split has an unknown code")
     require(not np.isnan(forest.threshold).any(), "a threshold is NaN")
     for name in ("base_scores", "leaf_values"):
         require(np.isfinite(getattr(forest, name)).all(), f"{name} is not finite")
