@@ -4,6 +4,7 @@ import functools
 import glob
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from gpuboost.cli.spelling import Spelling
 
 BATCH_CELLS = 2_000_000
 SAMPLED_ROWS = 2048
+NUMBER_TYPES = {"BIGINT": pa.int64(), "DOUBLE": pa.float64()}
 STREAMING_MEMORY = "512MB"
 LENIENT = {"strict_mode": False, "null_padding": True, "parallel": False}
 """Padding in parallel would refuse line breaks inside quotes."""
@@ -63,25 +65,33 @@ def read_table(path: Path, spelling: Spelling) -> pa.Table:
 
 
 def _read_as_sampled(read: Callable[..., duckdb.DuckDBPyRelation]) -> pa.Table | None:
-    """The table in the types of its first rows, or None if a later row does not fit them."""
+    """The table in the types of its first rows, or None if a later row does not fit them.
+
+    Arrow parses the numbers, as DuckDB would round a late 1.5 to an integer, and take 1_0 for 10.
+    """
     try:
-        sampled = read(sample_size=SAMPLED_ROWS)
-        is_whole = [kind == "BIGINT" for kind in sampled.types]
-        # Integers are read as text, as DuckDB would round a late 1.5 and drop the zeros of 007.
-        types = ["DOUBLE" if kind == "DOUBLE" else "VARCHAR" for kind in sampled.types]
-        table = pa.table(read(sample_size=SAMPLED_ROWS, types=types))
-        for place, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
-            if is_whole[place]:
-                table = table.set_column(place, name, numbers := column.cast(pa.int64()))
-                respelled = column.filter(pc.not_equal(numbers.cast(column.type), column))
-                if pc.unique(respelled).to_pylist() not in ([], ["-0"]):
-                    return None
-            was_unseen = column[:SAMPLED_ROWS].null_count == SAMPLED_ROWS
-            if was_unseen and column.null_count < len(table):
-                return None
-    except (duckdb.Error, pa.ArrowInvalid):
+        types = [NUMBER_TYPES.get(str(kind)) for kind in read(sample_size=SAMPLED_ROWS).types]
+        text = read(sample_size=SAMPLED_ROWS, all_varchar=True)
+        with ThreadPoolExecutor() as pool:
+            batches = [
+                pa.record_batch([*pool.map(_parse, its.columns, types)], its.column_names)
+                for its in text.to_arrow_reader(_rows_per_batch(len(types)))
+            ]
+        table = pa.Table.from_batches(batches)
+    except (duckdb.Error, OSError, ValueError):
         return None
-    return table
+    unseen = [its for its in table.columns if its[:SAMPLED_ROWS].null_count == SAMPLED_ROWS]
+    return table if all(its.null_count == len(table) for its in unseen) else None
+
+
+def _parse(text: pa.Array, number_type: pa.DataType | None) -> pa.Array:
+    if number_type is None:
+        return text
+    numbers = text.cast(number_type)
+    is_padded = pc.and_(pc.starts_with(text, "0"), pc.greater_equal(numbers, 1))
+    if pc.any(pc.or_(is_padded, pc.starts_with(text, "00"))).as_py():
+        raise ValueError("A leading zero may be part of a code.")
+    return numbers
 
 
 def read_batches(path: Path, spelling: Spelling) -> Iterator[pa.Table]:

@@ -2,12 +2,16 @@
 
 import csv
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from gpuboost import load_model
+from gpuboost.cli.main import make_parser
+from gpuboost.cli.reading import read_table
+from gpuboost.cli.spelling import Spelling
 from tests.cli.common import FEATURES, SALES, as_text, fit_in_python, with_column, write
 
 CLEAN = as_text()
@@ -195,3 +199,15 @@ def test_late_codes_keep_their_leading_zeros(train, gpuboost):
     write("x\n7\n007\n")
     plain, padded = gpuboost("predict", "model", "data.csv").column("prediction")
     assert plain < 1 < 50 < padded
+
+
+@pytest.mark.parametrize("early", ["1", "-0", "1.5", "a", ""])
+@pytest.mark.parametrize("late", ["2.5", "007", "00.5", "x", '"a""b"', "1_0", "9" * 20])
+def test_a_late_cell_is_read_as_an_early_one_is(early, late):
+    spelling = Spelling.from_arguments(make_parser().parse_args(["predict", "model", "data.csv"]))
+    others, odd = f"{early},0\n" * 3000, f"{late},1\n"
+    write("x,y\n" + odd + others)
+    expected = read_table(Path("data.csv"), spelling)["x"]
+    write("x,y\n" + others + odd)
+    found = read_table(Path("data.csv"), spelling)["x"]
+    assert (found.type, found[-1], found[0]) == (expected.type, expected[0], expected[-1])
