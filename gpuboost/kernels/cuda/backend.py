@@ -314,20 +314,23 @@ class CudaBackend:
         scores: Array,
         first_row: int,
     ) -> None:
-        is_oblivious = isinstance(forest, ObliviousTests)
-        kernel, depth = (
-            ("predict_oblivious", forest[0].shape[1]) if is_oblivious else ("predict_nodes", 1)
-        )
+        if isinstance(forest, ObliviousTests):
+            kernel, rows_per_thread, depth, n_shared_columns = (
+                "predict_oblivious",
+                8,
+                forest.tests.shape[1],
+                0,
+            )
+        else:
+            kernel, rows_per_thread, depth = "predict_nodes", 4, 1
+            n_shared_columns = len(bins) if len(bins) <= MAX_SHARED_COLUMNS else 0
         n_outputs, n_values = forest[-1].shape
-        row_blocks = blocks_for(n_rows, 128 * 4)
+        row_blocks = blocks_for(n_rows, 128 * rows_per_thread)
         n_blocks = blocks_for(len(trees), TREE_BLOCK)
         # Too few rows to fill the GPU: spread over trees too, while the partial sums stay small.
         spreads = row_blocks * n_outputs < 2 * self.multiprocessors and 1 < n_blocks <= min(
             MAX_GRID_HEIGHT, DEVICE_CHUNK_BYTES // (8 * n_outputs * n_rows)
         )
-        # Copying every column pays only if the trees go on to read each of them a few times.
-        is_worth_sharing = len(bins) <= min(MAX_SHARED_COLUMNS, 2 * len(trees))
-        n_shared_columns = len(bins) if is_worth_sharing else 0
         arguments = forest._asdict() | {
             "bins": bins,
             "padded_rows": bins.shape[1],

@@ -61,6 +61,7 @@ __device__ inline bool is_last_block(u32* blocks_done, u32 n_blocks) {
   if (threadIdx.x == 0) {
     __threadfence();  // which also covers what this thread has seen its block write
     is_last = atomicInc(blocks_done, n_blocks - 1) == n_blocks - 1;
+    if (is_last) __threadfence();
   }
   __syncthreads();
   return is_last;

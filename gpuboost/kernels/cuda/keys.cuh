@@ -26,9 +26,6 @@ struct Judge {
   int* leaf_depth;
   u64 *leaf_path, *leaf_barred;
 
-  // There is no list, and so no load to wait for, unless the tree has only some of the columns.
-  __device__ int column_at(int place) const { return tree_columns ? tree_columns[place] : place; }
-
   __device__ u64 node_draw(int purpose, int leaf) const {
     return hash_of(hash_of(draw, purpose), leaf_path[leaf]);
   }
@@ -66,13 +63,13 @@ struct Judge {
   }
 
   __device__ u64 key_of(float gain, int leaf, int place, int candidate) const {
-    const int column = column_at(place);
+    const int column = tree_columns[place];
     if (!(gain > float(MIN_GAIN)) || !offers_candidate(leaf, column, candidate)) return 0;
     const float score = noise > 0 ? sqrtf(gain) + jitter(leaf, column, candidate) : gain;
     return u64(__float_as_uint(score)) << 32 | ~u32(place * MAX_CANDIDATES + candidate);
   }
 
-  __device__ int column_of(u64 key) const { return column_at(~u32(key) / MAX_CANDIDATES); }
+  __device__ int column_of(u64 key) const { return tree_columns[~u32(key) / MAX_CANDIDATES]; }
   __device__ static int candidate_of(u64 key) { return ~u32(key) % MAX_CANDIDATES; }
 
   __device__ float gain_of(u64 key, int leaf) const {

@@ -3,7 +3,7 @@
 // `block_sums` for `add_tree_blocks`.
 // Options: DEPTH is the deepest oblivious tree's. Others are padded with tests that send all left.
 
-constexpr int THREADS = 128, ROWS = 4;  // a thread's rows are one word of each column
+constexpr int THREADS = 128;
 constexpr u32 EACH_BYTE = 0x01010101u;
 
 #define SUM_PARAMETERS                                                                   \
@@ -12,7 +12,7 @@ constexpr u32 EACH_BYTE = 0x01010101u;
 #define SUM_ARGUMENTS n_rows, first_tree, end_tree, scores, score_stride, first_row, block_sums
 
 // Sums ROWS consecutive rows from `row` in the fixed order. `add_tree(tree, sums)` adds one tree.
-template <class AddTree>
+template <int ROWS, class AddTree>
 __device__ inline void sum_trees(int row, SUM_PARAMETERS, AddTree add_tree) {
   double* out = scores + blockIdx.y * score_stride + first_row + row;
   if (block_sums) {
@@ -25,7 +25,6 @@ __device__ inline void sum_trees(int row, SUM_PARAMETERS, AddTree add_tree) {
   for (int r = 0; r < ROWS; r++) total[r] = !block_sums && row + r < n_rows ? out[r] : 0;
   for (int block = first_tree; block < end_tree; block += TREE_BLOCK) {
     double sums[ROWS] = {};
-#pragma unroll 2
     for (int tree = block; tree < min(end_tree, block + TREE_BLOCK); tree++) add_tree(tree, sums);
 #pragma unroll
     for (int r = 0; r < ROWS; r++) total[r] += sums[r];
@@ -33,23 +32,6 @@ __device__ inline void sum_trees(int row, SUM_PARAMETERS, AddTree add_tree) {
 #pragma unroll
   for (int r = 0; r < ROWS; r++)
     if (row + r < n_rows) out[r] = total[r];
-}
-
-// Calls `predict(row, bins_of)` for this thread's rows, where `bins_of(column)` points at their
-// bins. The resident rows' bins overflow the first cache, so if they fit, each thread keeps its own
-// in shared memory. There, lanes on different columns do not collide either.
-template <class Predict>
-__device__ inline void with_own_bins(const u8* __restrict__ bins, i64 padded_rows, int n_rows,
-                                     int n_shared_columns, Predict predict) {
-  extern __shared__ u32 tile[];
-  const int row = thread_in_grid() * ROWS;
-  if (row >= n_rows) return;
-  if (!n_shared_columns)
-    return predict(row, [&](u32 column) { return bins + column * padded_rows + row; });
-#pragma unroll 8
-  for (int column = 0; column < n_shared_columns; column++)
-    tile[column * THREADS + threadIdx.x] = *(const u32*)(bins + column * padded_rows + row);
-  predict(row, [&](u32 column) { return (const u8*)(tile + column * THREADS + threadIdx.x); });
 }
 
 // Sets the top bit of each byte whose row goes right: (bin - low) mod 128 > span. No sum reaches
@@ -60,53 +42,71 @@ __device__ inline u32 goes_right(u32 bins, int low, int span) {
 
 // A few adds form four rows' leaf numbers at once, and then each row is one gather per tree.
 extern "C" __global__ void __launch_bounds__(THREADS)
-predict_oblivious(const u8* __restrict__ bins, i64 padded_rows, int n_shared_columns,
-                  const int4* __restrict__ tests, const i64* __restrict__ leaf_start,
-                  const double* __restrict__ leaf_values, i64 n_values, SUM_PARAMETERS) {
-  with_own_bins(bins, padded_rows, n_rows, n_shared_columns, [&](int row, auto bins_of) {
-    sum_trees(row, SUM_ARGUMENTS, [&](int tree, double* sums) {
-      u32 leaves[2] = {};  // the low and the high byte of each row's leaf
+predict_oblivious(const u8* __restrict__ bins, i64 padded_rows, const int4* __restrict__ tests,
+                  const i64* __restrict__ leaf_start, const double* __restrict__ leaf_values,
+                  i64 n_values, SUM_PARAMETERS) {
+  constexpr int ROWS = 8, WORDS = ROWS / 4;
+  const int row = thread_in_grid() * ROWS;
+  if (row >= n_rows) return;
+  sum_trees<ROWS>(row, SUM_ARGUMENTS, [&](int tree, double* sums) {
+    u32 leaves[2][WORDS] = {};  // the low and the high byte of each row's leaf
 #pragma unroll
-      for (int level = 0; level < DEPTH; level++) {
-        const int4 test = tests[i64(tree) * DEPTH + level];
-        const u32 turns = goes_right(*(const u32*)bins_of(test.x), test.y, test.z);
-        leaves[level / 8] |= turns >> (7 - level % 8) & EACH_BYTE << level % 8;
-      }
-      const double* values = leaf_values + blockIdx.y * n_values + leaf_start[tree];
+    for (int level = 0; level < DEPTH; level++) {
+      const int4 test = tests[i64(tree) * DEPTH + level];
+      const auto words = *(const Pack<u32, WORDS>*)(bins + row + test.x * padded_rows);
 #pragma unroll
-      for (int r = 0; r < ROWS; r++)
-        sums[r] += values[(leaves[0] >> 8 * r & 255) | (leaves[1] >> 8 * r & 255) << 8];
-    });
+      for (int w = 0; w < WORDS; w++)
+        leaves[level / 8][w] |=
+            goes_right(words.item[w], test.y, test.z) >> (7 - level % 8) & EACH_BYTE << level % 8;
+    }
+    const double* values = leaf_values + blockIdx.y * n_values + leaf_start[tree];
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) {
+      const int shift = r % 4 * 8;
+      sums[r] += values[(leaves[0][r / 4] >> shift & 255) | (leaves[1][r / 4] >> shift & 255) << 8];
+    }
   });
 }
 
-// A thread walks its rows at once, so that their loads overlap.
+// A thread walks four rows at once, so that their loads overlap. If the columns fit in shared
+// memory, it keeps its own rows' bins there, where lanes on different columns do not collide.
 extern "C" __global__ void __launch_bounds__(THREADS)
 predict_nodes(const u8* __restrict__ bins, i64 padded_rows, int n_shared_columns,
               const uint2* __restrict__ nodes, const i64* __restrict__ root,
               const double* __restrict__ node_values, i64 n_values, SUM_PARAMETERS) {
-  with_own_bins(bins, padded_rows, n_rows, n_shared_columns, [&](int row, auto bins_of) {
-    sum_trees(row, SUM_ARGUMENTS, [&](int tree, double* sums) {
-      const uint2* own_nodes = nodes + root[tree];
-      u32 at[ROWS] = {};
-      uint2 node[ROWS];
+  constexpr int ROWS = 4;
+  extern __shared__ u32 tile[];
+  const int row = thread_in_grid() * ROWS;
+  if (row >= n_rows) return;
+  for (int column = 0; column < n_shared_columns; column++)
+    tile[column * THREADS + threadIdx.x] = *(const u32*)(bins + column * padded_rows + row);
+  auto walk = [&](int tree, double* sums, auto bin_of) {
+    const uint2* own_nodes = nodes + root[tree];
+    const double* values = node_values + blockIdx.y * n_values + root[tree];
+    u32 at[ROWS] = {};
+    uint2 node[ROWS];
 #pragma unroll
-      for (int r = 0; r < ROWS; r++) node[r] = own_nodes[0];
-      for (bool will_move = node[0].y; will_move;) {
-        will_move = false;
+    for (int r = 0; r < ROWS; r++) node[r] = own_nodes[0];
+    for (bool will_move = node[0].y; will_move;) {
+      will_move = false;
 #pragma unroll
-        for (int r = 0; r < ROWS; r++) {
-          const u32 bin = bins_of(node[r].x >> 14)[r];
-          at[r] = node[r].y + ((bin - (node[r].x >> 7) & 127) > (node[r].x & 127));
-          node[r] = own_nodes[at[r]];
-          will_move |= node[r].y != at[r];
-        }
+      for (int r = 0; r < ROWS; r++) {
+        const u32 bin = bin_of(node[r].x >> 14, r);
+        at[r] = node[r].y + ((bin - (node[r].x >> 7) & 127) > (node[r].x & 127));
+        node[r] = own_nodes[at[r]];
+        will_move |= node[r].y != at[r];
       }
-      const double* values = node_values + blockIdx.y * n_values + root[tree];
+    }
 #pragma unroll
-      for (int r = 0; r < ROWS; r++) sums[r] += values[at[r]];
-    });
-  });
+    for (int r = 0; r < ROWS; r++) sums[r] += values[at[r]];
+  };
+  auto sum_with = [&](auto bin_of) {
+    sum_trees<ROWS>(row, SUM_ARGUMENTS, [&](int tree, double* sums) { walk(tree, sums, bin_of); });
+  };
+  const u8* own_tile = (const u8*)(tile + threadIdx.x);
+  if (n_shared_columns)
+    sum_with([&](u32 column, int r) { return own_tile[column * 4 * THREADS + r]; });
+  else sum_with([&](u32 column, int r) { return bins[column * padded_rows + row + r]; });
 }
 
 // Grid: (rows, output). Accumulates into `scores`, in the order that one stretch would have.

@@ -36,7 +36,7 @@ __device__ inline void raise_key(u64* best, u64 key, int side) {
 // In the order of the children, as on the CPU, but with many loads in flight.
 __device__ inline float add_stored_gains(float total, const float* gains, int n_children,
                                          i64 stride) {
-  constexpr int IN_FLIGHT = 32;
+  constexpr int IN_FLIGHT = 16;
   for (int first = 0; first < n_children; first += IN_FLIGHT) {
     float loaded[IN_FLIGHT];
 #pragma unroll
@@ -68,16 +68,9 @@ find_splits(PIECE_PARAMETERS, const longlong2* __restrict__ merged, longlong2* _
   if (IS_PLAIN) n_planes = n_searched = 1, candidate_sign = nullptr;
   const Growth growth = GROWTH;
   const Judge& judge = growth.judge;
-  const int place = blockIdx.x, column = judge.column_at(place), bin = threadIdx.x;
+  const int place = blockIdx.x, column = tree_columns[place], bin = threadIdx.x;
   const int n_own_bins = n_bins[column], n_own = n_candidates[column];
-  const int n_sides = is_root ? 1 : 2, n_built = subtracts ? 1 : n_sides;
-  const PieceReader reader(PIECE_ARGUMENTS, place);
-  // Each pair's first loads are started a turn ahead, so that they wait along with others.
-  int2 next_found = reader.find(n_built * blockIdx.y);
-  auto built_side_of = [&](int pair) {
-    return subtracts ? growth.listings[pair].smaller_side(surplus, pair) : 0;
-  };
-  int next_built_side = built_side_of(first_pair + blockIdx.y);
+  const int n_sides = is_root ? 1 : 2;
   if (!is_root) n_pairs = min(n_pairs, growth.first_split - growth.old_start - first_pair);
   if (bin < 2) nodes[bin].before[0] = make_longlong2(0, 0);
 
@@ -102,6 +95,7 @@ find_splits(PIECE_PARAMETERS, const longlong2* __restrict__ merged, longlong2* _
           key = max(key, judge.key_of(gain_of(k), leaf, place, number));
     return key;
   };
+  const PieceReader reader(PIECE_ARGUMENTS, place);
   kept += i64(place) * max_kept * reader.stride + bin;
   const bool has_bin = bin < n_own_bins;
 
@@ -110,12 +104,8 @@ find_splits(PIECE_PARAMETERS, const longlong2* __restrict__ merged, longlong2* _
     const int pair = first_pair + own_pair, split = growth.old_start + pair;
     const int left = is_root || POLICY == OBLIVIOUS ? pair : split_parent[split];
     const int leaves[2] = {left, split + 1};
-    const int built_side = next_built_side;
-    const int2 first_found = next_found;
-    if (own_pair + gridDim.y < n_pairs) {
-      next_found = reader.find(n_built * (own_pair + gridDim.y));
-      next_built_side = built_side_of(pair + gridDim.y);
-    }
+    const int built_side = subtracts ? growth.listings[pair].smaller_side(surplus, pair) : 0;
+    const int n_built = subtracts ? 1 : n_sides;
     Verdict verdicts[2][PER_THREAD] = {};
 #pragma unroll 1
     for (int plane = 0; plane < n_planes; plane++) {
@@ -129,7 +119,7 @@ find_splits(PIECE_PARAMETERS, const longlong2* __restrict__ merged, longlong2* _
 #pragma unroll 1
       for (int k = 0; k < n_built; k++) {
         const int segment = n_built * own_pair + k;
-        const int2 found = k ? reader.find(segment) : first_found;
+        const int2 found = reader.find(segment);
         const i64 histogram = i64(segment) * n_tree_columns + place;
         longlong2 own = {};
         if (has_bin && !merged) own = reader.take(segment, found, plane);

@@ -223,9 +223,7 @@ class CudaTreeKernels:
 
     def find_splits(self, batch: Batch) -> None:
         grid = (self._shape.n_tree_columns, self._pair_shares(batch.n_pairs))
-        has_all = self._shape.n_tree_columns == self._shape.n_columns
-        columns = {"tree_columns": None} if has_all else {}
-        self._launch("splits.cu", "find_splits", grid, batch, **columns)
+        self._launch("splits.cu", "find_splits", grid, batch)
 
     def route(self, is_root: bool, next_batch: Batch | None) -> None:
         bins, leaf = self._arguments["bins"], self._arguments["leaf"]
