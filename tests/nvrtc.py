@@ -51,4 +51,5 @@ def assert_fuses_in_float64(call):
     code = compile_fused(*call)
     assert not re.search(r"\bfloat\b", code)
     if "float16" in code:
+        assert np.lib.NumpyVersion(real_cupy().__version__) < "14.3.0"
         assert set(re.findall(r"const double \w+ = (.+);", code)) <= {"0.0", "1.0"}

@@ -134,7 +134,8 @@ def test_the_model_does_not_depend_on_the_histogram_budget(device, policy, n_his
         with internals.histogram_budget(budget):
             model.fit(X, y)
     # However small the budget, a GPU holds the root's histogram beside both of its children's.
-    assert internals.histogram_bytes(growers[1]) <= max(budget, 1.5 * two_histograms)
+    least = two_histograms if device == "cpu" else 1.5 * two_histograms
+    assert internals.histogram_bytes(growers[1]) <= max(budget, least)
     assert_same_model(model, regressor(**model.get_params() | {"device": "cpu"}).fit(X, y))
 
 
